@@ -1,0 +1,35 @@
+#pragma once
+
+#include "runtime/context.hpp"
+
+namespace ferrule {
+
+enum class TargetKind {
+  /// The GPU if there is one, else the CPU.
+  Best,
+  Ref,
+  Cpu,
+  /// An InputError that names what is missing if there is none.
+  Gpu,
+  /// The GPU's generated kernels, run on the host. `Gpu` means this while the GpuEmulate setting is on.
+  Emulated,
+};
+
+struct CompileOptions {
+  TargetKind target = TargetKind::Best;
+  /// F16 or BF16: the type to which float work is narrowed.
+  std::optional<DType> precision = std::nullopt;
+  /// With a precision, float inputs and outputs take that type too.
+  bool narrow_io = false;
+  /// Allows TF32 contractions, and the tanh form of GELU in 16-bit graphs.
+  bool fast_math = true;
+  /// 0 for all cores.
+  int threads = 0;
+};
+
+/// A GPU is opened once in a process.
+std::shared_ptr<Target> open_target(TargetKind kind, int threads = 0);
+
+std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& options);
+
+}  // namespace ferrule

@@ -1,0 +1,82 @@
+// What a target provides: memory, queues, and steps to launch on them.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/tensor.hpp"
+
+namespace ferrule {
+
+/// An ordered stream of work. On the host, work is done by the time it has been issued.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+  virtual void synchronize() = 0;
+  /// Returns a function that issues again all that `issue` issues, as cheaply as the device can.
+  virtual std::function<void()> record(std::function<void()> issue) = 0;
+  /// In order with the queue's work. The host memory may be reused as soon as these return.
+  virtual void upload(void* device, const void* host, int64_t bytes) = 0;
+  virtual void download(void* host, const void* device, int64_t bytes) = 0;
+};
+
+/// All calls may come from any thread.
+class Device {
+ public:
+  virtual ~Device() = default;
+  /// For people: "NVIDIA H100 80GB HBM3 (sm_90)".
+  virtual std::string description() const = 0;
+  /// Whether steps can read ordinary host memory, so that inputs and plain weights need no copy.
+  virtual bool is_host() const = 0;
+  /// Aligned to 256 bytes. Throws RunError when there is none.
+  virtual std::shared_ptr<void> allocate(int64_t bytes) = 0;
+  /// Zeroed memory that both steps and the host can use at the same address.
+  virtual std::shared_ptr<void> allocate_shared(int64_t bytes) = 0;
+  virtual std::unique_ptr<Queue> create_queue() = 0;
+};
+
+/// Where a step reports an index out of range. Whoever first exchanges `raised` from 0 to 1 writes the rest.
+struct Fault {
+  int64_t index, extent;
+  int32_t raised;
+};
+
+/// Each pointer is the start of a whole buffer, aligned to 256 bytes on a GPU and to its element on the host.
+/// No output overlaps an input.
+struct Arguments {
+  std::span<void*const> inputs, outputs;
+  void* workspace = nullptr;
+  Fault* fault = nullptr;
+};
+
+/// A layout of its own in which a step wants a constant input.
+struct Packing {
+  /// Names the layout: steps that ask for the same constant under the same key share one copy.
+  std::string key;
+  int64_t bytes = 0;
+  /// Fills `bytes` of host memory from the whole constant.
+  std::function<void(const Tensor& constant, void* packed)> pack;
+};
+
+/// A step with all sizes known. It holds no weights and no addresses: equal steps of a model share one.
+class Launch {
+ public:
+  virtual ~Launch() = default;
+  /// Allocates nothing, and does not wait for the device.
+  virtual void issue(Queue& queue, const Arguments& arguments) const = 0;
+  virtual int64_t workspace_bytes() const { return 0; }
+  /// Asked for each input that is a constant.
+  virtual std::optional<Packing> packing(int /*input*/) const { return std::nullopt; }
+  /// Whether it rounds f32 operands to TF32.
+  virtual bool uses_tf32() const { return false; }
+  /// What the solver chose, for profiles: a tile shape, a library's engine.
+  virtual std::string detail() const { return {}; }
+};
+
+/// The host's memory, with queues that run each step on the calling thread under `ThreadLimit(threads)`.
+std::shared_ptr<Device> make_host_device(std::string description, int threads);
+
+}  // namespace ferrule

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "ir/graph.hpp"
+
+namespace ferrule::onnx {
+
+/// How open dimensions are settled, in order of precedence; a positive size in the file comes after the
+/// second.
+struct ImportOptions {
+  /// Whole shapes by input name. An unknown name or a wrong rank is an InputError.
+  std::map<std::string, Dims> input_shapes;
+  /// By the file's name for a dimension. An unknown name is an InputError.
+  std::map<std::string, Dim> dim_params;
+  /// The range of every other open dimension. One value makes it static.
+  Interval open_dims = {.min = 1};
+  /// Inputs whose values are known, by name. One that decides a shape (a Reshape's target, a list of axes) is
+  /// compiled in, and still stays an input.
+  std::map<std::string, Tensor> input_values;
+};
+
+/// The inputs as the file declares them, with open dimensions as symbols. Imports no node.
+std::vector<std::pair<std::string, Type>> read_inputs(const std::string& path);
+
+/// Weights stay in the mapped file, or in the external files beside it. All that is wrong with a file is an
+/// InputError that starts with its path; unsupported operators are listed all at once.
+Graph import_model(const std::string& path, const ImportOptions& options = {});
+
+/// A serialised TensorProto, as in ONNX's test data, and its name.
+std::pair<std::string, Tensor> read_tensor(const std::string& path);
+
+/// Sorted.
+std::vector<std::string> supported_operators();
+
+}  // namespace ferrule::onnx

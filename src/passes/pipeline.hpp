@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.hpp"
+
+namespace ferrule {
+
+struct PassOptions {
+  /// F16 or BF16: the type to which float work is narrowed.
+  std::optional<DType> precision = std::nullopt;
+  bool narrow_io = false;
+  /// Allows rules that approximate.
+  bool fast_math = false;
+  /// The multiple of bytes to which a convolution's input channels are padded.
+  int channel_alignment = 1;
+  /// Whether a solver takes this composite whole. By default none does.
+  std::function<bool(const Node&)> claims = nullptr;
+};
+
+/// Simplifies, raises, lays out and narrows. Afterwards the only composites are those that are claimed.
+void optimize(Graph& graph, const PassOptions& options);
+
+std::vector<std::string_view> pass_names();
+/// One pass of `optimize`. An unknown name is an InputError.
+void run_pass(Graph& graph, std::string_view name, const PassOptions& options = {});
+
+}  // namespace ferrule

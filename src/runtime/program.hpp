@@ -1,0 +1,56 @@
+#pragma once
+
+#include "plan/plan.hpp"
+#include "tune/solver.hpp"
+
+namespace ferrule {
+
+/// Where the time to a first result went, in milliseconds.
+struct SetupTimes {
+  /// Opening the device and its libraries.
+  double start_device = 0;
+  /// Passes, fusion and kernel compilation.
+  double compile = 0;
+  /// Library plans, memory, and recording the run.
+  double bind = 0;
+  /// Reading, folding, converting, packing and uploading constants.
+  double weights = 0;
+};
+
+/// A step's launch for some sizes. `launch` is null for a step with nothing to write.
+struct BoundStep {
+  std::shared_ptr<const Launch> launch;
+  std::string_view solver;
+};
+
+class WeightStore;
+
+/// A compiled model: its plan, its kernels and the one copy of its weights. Threads may share it.
+class Program {
+ public:
+  /// Builds the kernels. `so_far` is the time spent before.
+  Program(Plan plan, std::shared_ptr<Target> target, int threads, SetupTimes so_far);
+  ~Program();
+
+  const Plan& plan() const { return plan_; }
+  const Signature& signature() const { return plan_.signature; }
+  Target& target() const { return *target_; }
+  /// 0 for the default.
+  int threads() const { return threads_; }
+  const SetupTimes& times() const { return times_; }
+
+  std::vector<BoundStep> bind(const Bindings& bindings) const;
+  WeightStore& weights() const { return *weights_; }
+
+ private:
+  struct Choice;
+  Plan plan_;
+  std::shared_ptr<Target> target_;
+  int threads_;
+  SetupTimes times_;
+  std::vector<std::unique_ptr<Choice>> choices_;
+  std::vector<size_t> choice_of_step_;
+  std::unique_ptr<WeightStore> weights_;
+};
+
+}  // namespace ferrule

@@ -1,0 +1,1 @@
+ferrule_layer(target/cpu target_ref)

@@ -1,0 +1,29 @@
+find_package(GTest REQUIRED)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(ferrule_test_support STATIC ${support_sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
+target_include_directories(ferrule_test_support PUBLIC .)
+target_link_libraries(ferrule_test_support PUBLIC ferrule_ops GTest::gtest)
+
+# ferrule_test(FOLDER LAYER...) makes the sources of tests/FOLDER the program test_FOLDER.
+function(ferrule_test folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(test_${folder} ${sources})
+  list(TRANSFORM ARGN PREPEND ferrule_)
+  target_link_libraries(test_${folder} PRIVATE ferrule_test_support ${ARGN} GTest::gtest_main)
+  # Tests name their data files from the project's root.
+  add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endfunction()
+
+ferrule_test(base)
+ferrule_test(graph)
+ferrule_test(ops)
+ferrule_test(onnx import)
+ferrule_test(passes passes)
+ferrule_test(plan api)
+ferrule_test(cpu target_cpu)
+ferrule_test(cuda target_cuda)
+ferrule_test(targets api)
