@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace ferrule {
@@ -23,12 +24,25 @@ enum class Setting {
   GpuCompileParallel,
   GpuDumpSrc,
   GpuEmulate,
+  GpuDisablePdl,
 };
 
+/// A switch that is on, or a number above 0.
 bool is_enabled(Setting setting);
 std::optional<int64_t> integer_setting(Setting setting);
 std::optional<std::string> text_setting(Setting setting);
 /// The comma-separated items.
 std::vector<std::string> list_setting(Setting setting);
+
+/// "FERRULE_CACHE_DIR".
+std::string_view name_of(Setting setting);
+/// A Markdown table of all settings.
+std::string describe_settings();
+/// A level's name or number, as the LogLevel setting takes it.
+std::optional<int64_t> parse_log_level(std::string_view text);
+
+/// Refuses a malformed value, logs the settings in force, and warns of each FERRULE_, MIGRAPHX_ or MIOPEN_
+/// variable that has no effect.
+void check_environment();
 
 }  // namespace ferrule

@@ -1,0 +1,202 @@
+#include "base/settings.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/spelling.hpp"
+
+namespace ferrule {
+namespace {
+
+enum class Kind { Switch, Number, Level, Text, List };
+constexpr std::array kind_names = {"switch", "number", "level", "text", "list"};
+
+struct Entry {
+  Setting setting;
+  std::string_view name, alias;
+  Kind kind;
+  std::string_view meaning;
+};
+
+constexpr std::array table = std::to_array<Entry>({
+    {Setting::LogLevel, "FERRULE_LOG_LEVEL", "MIGRAPHX_LOG_LEVEL", Kind::Level,
+     "How much is logged. The command's default is info, the library's warn"},
+    {Setting::CacheDir, "FERRULE_CACHE_DIR", "MIOPEN_CUSTOM_CACHE_DIR", Kind::Text,
+     "The folder of compiled kernels. The default is ferrule in $XDG_CACHE_HOME or ~/.cache"},
+    {Setting::DisableCache, "FERRULE_DISABLE_CACHE", "MIOPEN_DISABLE_CACHE", Kind::Switch,
+     "Neither read nor write that folder"},
+    {Setting::DisablePasses, "FERRULE_DISABLE_PASSES", "MIGRAPHX_DISABLE_PASSES", Kind::List,
+     "Passes to leave out"},
+    {Setting::DisableSolvers, "FERRULE_DISABLE_SOLVERS", "", Kind::List,
+     "Solvers not to use, by the names that `ferrule compile` prints"},
+    {Setting::RewriteBudget, "FERRULE_REWRITE_BUDGET", "", Kind::Number,
+     "Stop rewriting after this many rewrites, to find a wrong one"},
+    {Setting::TraceCompile, "FERRULE_TRACE_COMPILE", "MIGRAPHX_TRACE_COMPILE", Kind::Switch,
+     "Show the graph after each pass"},
+    {Setting::TimePasses, "FERRULE_TIME_PASSES", "MIGRAPHX_TIME_PASSES", Kind::Switch,
+     "Show each pass's duration"},
+    {Setting::TraceMatches, "FERRULE_TRACE_MATCHES", "MIGRAPHX_TRACE_MATCHES", Kind::Number,
+     "Above 0: show each rewrite that fires"},
+    {Setting::TraceOnnxParser, "FERRULE_TRACE_ONNX_PARSER", "MIGRAPHX_TRACE_ONNX_PARSER", Kind::Switch,
+     "Show each ONNX node as it is imported"},
+    {Setting::GpuCompileParallel, "FERRULE_GPU_COMPILE_PARALLEL", "MIGRAPHX_GPU_COMPILE_PARALLEL",
+     Kind::Number, "How many threads compile kernels. The default is all cores"},
+    {Setting::GpuDumpSrc, "FERRULE_GPU_DUMP_SRC", "MIGRAPHX_GPU_DUMP_SRC", Kind::Switch,
+     "Show the source of each generated kernel"},
+    {Setting::GpuEmulate, "FERRULE_GPU_EMULATE", "", Kind::Switch,
+     "Make `--gpu` run the generated kernels on the host, slowly, for tests"},
+    {Setting::GpuDisablePdl, "FERRULE_GPU_DISABLE_PDL", "", Kind::Switch,
+     "Start no kernel before the one ahead of it has ended (no programmatic dependent launch)"},
+});
+
+/// What to say of a MIGraphX or MIOpen variable that is no alias, by a part of its name. The first match
+/// wins.
+constexpr std::array counterparts = std::to_array<std::pair<std::string_view, std::string_view>>({
+    {"TUN", "Ferrule does not tune kernels yet"},
+    {"BENCHMARK", "Ferrule does not tune kernels yet"},
+    {"PROBLEM_CACHE", "Ferrule does not tune kernels yet"},
+    {"MLIR", "Ferrule has no MLIR; FERRULE_DISABLE_SOLVERS chooses among its solvers"},
+    {"GEMM_PROVIDER", "it names ROCm's libraries; FERRULE_DISABLE_SOLVERS chooses among Ferrule's solvers"},
+    {"DEBUG_CONV", "FERRULE_DISABLE_SOLVERS chooses among Ferrule's solvers"},
+    {"NHWC", "Ferrule's convolutions are always channels-last"},
+    {"ALLCLOSE", "`ferrule verify` enforces --atol and --rtol whenever they are given"},
+    {"TRACE_EVAL", "`ferrule perf` times each step, and `ferrule run --trim N` shows a value"},
+    {"", "Ferrule has no such setting; `ferrule settings` lists those it has"},
+});
+
+const Entry& entry_of(Setting setting) {
+  const auto* entry = std::ranges::find(table, setting, &Entry::setting);
+  FERRULE_ASSERT(entry != table.end());
+  return *entry;
+}
+
+struct Variable {
+  std::string_view name, value;
+};
+
+/// Our name wins over the alias. An empty value is no value.
+std::optional<Variable> look_up(const Entry& entry) {
+  for (std::string_view name : {entry.name, entry.alias}) {
+    const char* value = std::getenv(std::string(name).c_str());
+    if (value && *value) return Variable{name, value};
+  }
+  return std::nullopt;
+}
+
+std::optional<int64_t> position_in(std::initializer_list<std::string_view> words, std::string_view text) {
+  const auto same = [](unsigned char lower, unsigned char any) { return lower == std::tolower(any); };
+  const auto* found = std::ranges::find_if(words, [&](auto w) { return std::ranges::equal(w, text, same); });
+  return found == words.end() ? std::nullopt : std::optional(found - words.begin());
+}
+
+std::optional<int64_t> parse_number(std::string_view text) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() && number >= 0 ? std::optional(number) : std::nullopt;
+}
+
+std::optional<int64_t> parse_switch(std::string_view text) {
+  if (position_in({"1", "on", "yes", "true", "enable", "enabled"}, text)) return 1;
+  if (position_in({"0", "off", "no", "false", "disable", "disabled"}, text)) return 0;
+  return std::nullopt;
+}
+
+int64_t parse(Kind kind, const Variable& variable) {
+  const auto require = [&](std::optional<int64_t> number, std::string_view expected) {
+    if (!number) fail("{} is {}, but must be {}", variable.name, quote(variable.value), expected);
+    return *number;
+  };
+  switch (kind) {
+    case Kind::Switch: return require(parse_switch(variable.value), "1 or 0 (or yes, no, true, false)");
+    case Kind::Number: return require(parse_number(variable.value), "a whole number, 0 or more");
+    case Kind::Level:
+      return require(parse_log_level(variable.value), "none, error, warn, info, debug, trace, or 0 to 5");
+    default: FERRULE_UNREACHABLE();
+  }
+}
+
+void warn_if_unread(std::string_view name) {
+  std::vector<std::string> known;
+  for (const Entry& entry : table) {
+    if (name == entry.name || name == entry.alias) return;
+    known.emplace_back(name.starts_with("FERRULE_") ? entry.name : entry.alias);
+  }
+  const std::string suggestion = did_you_mean(name, known);
+  if (name.starts_with("FERRULE_") && !name.starts_with("FERRULE_TEST_")) {
+    log(LogLevel::Warning, "{} is not a setting{}", name,
+        suggestion.empty() ? "; `ferrule settings` lists them" : suggestion);
+  } else if (name.starts_with("MIGRAPHX_") || name.starts_with("MIOPEN_")) {
+    const auto* counterpart =
+        std::ranges::find_if(counterparts, [&](const auto& c) { return name.find(c.first) != name.npos; });
+    log(LogLevel::Warning, "{} has no effect: {}{}", name, counterpart->second,
+        counterpart->first.empty() ? suggestion : "");
+  }
+}
+
+}  // namespace
+
+bool is_enabled(Setting setting) { return integer_setting(setting).value_or(0) > 0; }
+
+std::optional<int64_t> integer_setting(Setting setting) {
+  const Entry& entry = entry_of(setting);
+  const auto variable = look_up(entry);
+  return variable ? std::optional(parse(entry.kind, *variable)) : std::nullopt;
+}
+
+std::optional<std::string> text_setting(Setting setting) {
+  const auto variable = look_up(entry_of(setting));
+  return variable ? std::optional(std::string(variable->value)) : std::nullopt;
+}
+
+std::vector<std::string> list_setting(Setting setting) {
+  std::vector<std::string> items(1);
+  for (char letter : text_setting(setting).value_or("")) {
+    if (letter == ',') {
+      items.emplace_back();
+    } else if (letter != ' ') {
+      items.back() += letter;
+    }
+  }
+  std::erase(items, "");
+  return items;
+}
+
+std::string_view name_of(Setting setting) { return entry_of(setting).name; }
+
+std::string describe_settings() {
+  std::string text = "| Variable | Alias | Kind | Meaning |\n|---|---|---|---|\n";
+  for (const Entry& entry : table) {
+    text += format("| `{}` | {} | {} | {} |\n", entry.name,
+                   entry.alias.empty() ? "" : format("`{}`", entry.alias),
+                   kind_names.at(static_cast<size_t>(entry.kind)), entry.meaning);
+  }
+  return text;
+}
+
+std::optional<int64_t> parse_log_level(std::string_view text) {
+  if (const auto number = position_in({"0", "1", "2", "3", "4", "5"}, text)) return number;
+  if (position_in({"warning"}, text)) text = "warn";
+  return position_in({"none", "error", "warn", "info", "debug", "trace"}, text);
+}
+
+void check_environment() {
+  for (const Entry& entry : table) {
+    const auto variable = look_up(entry);
+    if (!variable) continue;
+    if (entry.kind != Kind::Text && entry.kind != Kind::List) parse(entry.kind, *variable);
+    log(LogLevel::Info, "Setting: {}={}", variable->name, quote(variable->value));
+  }
+  for (char** variable = environ; *variable; ++variable) {
+    const std::string_view assignment = *variable;
+    warn_if_unread(assignment.substr(0, assignment.find('=')));
+  }
+}
+
+}  // namespace ferrule
