@@ -1,0 +1,63 @@
+"""The `ferrule` fixture, and the `gpu` and `emulator` marks that skip a test where it cannot run."""
+
+import ctypes
+import functools
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("FERRULE_TEST_BINARY", ROOT / "build/bin/ferrule")).resolve()
+
+
+@functools.cache
+def has_gpu():
+    """Asks the driver, not Ferrule, so that a fault in Ferrule's own search fails tests and skips none."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    count = ctypes.c_int()
+    return driver.cuInit(0) == 0 and driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and count.value > 0
+
+
+@functools.cache
+def is_cpu_only_build():
+    cache = BINARY.parents[1] / "CMakeCache.txt"
+    return cache.exists() and bool(re.search(r"FERRULE_CUDA(:BOOL=OFF|_INCLUDE-NOTFOUND)", cache.read_text()))
+
+
+def pytest_runtest_setup(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    if marks & {"gpu", "emulator"} and is_cpu_only_build():
+        pytest.skip("this build is CPU-only")
+    if "gpu" in marks and not has_gpu():
+        pytest.skip("needs an NVIDIA GPU")
+    if "no_gpu" in marks and has_gpu():
+        pytest.skip("needs a machine without a GPU")
+
+
+def run_ferrule(*args, env=None, check=True, **options):
+    """Runs the command, with `env` added to the environment. `check` requires exit status 0."""
+    result = subprocess.run(
+        [BINARY, *map(str, args)],
+        env={**os.environ, "FERRULE_CACHE_DIR": str(ROOT / "build/kernel-cache"), **(env or {})},
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+        check=False,
+        **{"timeout": 600, **options},
+    )
+    if check and result.returncode != 0:
+        pytest.fail(f"{result.args} exited with {result.returncode}\n{result.stdout[-4000:]}{result.stderr}")
+    return result
+
+
+@pytest.fixture(scope="session")
+def ferrule():
+    if not BINARY.exists():
+        pytest.fail(f"{BINARY} is missing: run `make build`")
+    return run_ferrule
