@@ -6,7 +6,13 @@
 
 namespace ferrule {
 
-/// Any operator, composites included.
+/// What `evaluate(op, ...)` throws for a gather's index that is out of range.
+struct IndexError : RunError {
+  IndexError(int64_t index, int64_t extent);
+  int64_t index, extent;
+};
+
+/// Any operator, composites included. A result may share its elements with an operand or a constant.
 Tensors evaluate(const Op& op, const Tensors& inputs, const Bindings& bindings = {});
 
 /// The graph as it stands, with one tensor for each of its inputs. An error names the user's node.

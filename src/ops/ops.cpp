@@ -1,0 +1,76 @@
+#include "ops/ops.hpp"
+
+#include <array>
+
+#include "ops/decompose.hpp"
+#include "ops/infer.hpp"
+#include "ops/loops/loops.hpp"
+
+namespace ferrule {
+namespace {
+
+constexpr size_t many = std::numeric_limits<size_t>::max();
+
+/// Ties an attribute struct to its overloads of `infer`, and of either `decompose` or `run_loops`.
+template <class Attributes, size_t LeastOperands, size_t MostOperands = LeastOperands>
+constexpr OpKind define(std::string_view name) {
+  OpKind kind{.name = name};
+  kind.visit = [](const Op* from, Fields& fields) {
+    Attributes attributes = from ? *from->as<Attributes>() : Attributes{};
+    attributes.fields(fields);
+    return Op(std::move(attributes));
+  };
+  kind.infer = [](const Op& op, const Types& inputs) {
+    check_operand_count(op.name(), inputs.size(), LeastOperands, MostOperands);
+    return Types{infer(*op.as<Attributes>(), inputs)};
+  };
+  if constexpr (requires(Attributes op, Builder b) { decompose(op, b, Values()); }) {
+    kind.decompose = [](const Op& op, Graph& graph, const Values& inputs, const std::string& node_name) {
+      Builder builder(graph, node_name);
+      return Values{decompose(*op.as<Attributes>(), builder, inputs)};
+    };
+  } else {
+    kind.evaluate = [](const Op& op, const Tensors& inputs, const Tensors& outputs,
+                       const Bindings& bindings) {
+      if (outputs[0].size() > 0) run_loops(*op.as<Attributes>(), {inputs, outputs[0], bindings});
+    };
+  }
+  return kind;
+}
+
+}  // namespace
+
+constinit const OpKind Constant::kind = define<Constant, 0>("constant");
+constinit const OpKind Iota::kind = define<Iota, 0>("iota");
+constinit const OpKind DimValue::kind = define<DimValue, 0>("dim_value");
+constinit const OpKind Elementwise::kind = define<Elementwise, 0, many>("elementwise");
+constinit const OpKind Cast::kind = define<Cast, 1>("cast");
+constinit const OpKind Reshape::kind = define<Reshape, 1>("reshape");
+constinit const OpKind Transpose::kind = define<Transpose, 1>("transpose");
+constinit const OpKind Broadcast::kind = define<Broadcast, 1>("broadcast");
+constinit const OpKind Slice::kind = define<Slice, 1>("slice");
+constinit const OpKind Pad::kind = define<Pad, 2>("pad");
+constinit const OpKind Concat::kind = define<Concat, 1, many>("concat");
+constinit const OpKind Gather::kind = define<Gather, 2, many>("gather");
+constinit const OpKind Reduce::kind = define<Reduce, 1>("reduce");
+constinit const OpKind Scan::kind = define<Scan, 1>("scan");
+constinit const OpKind WindowReduce::kind = define<WindowReduce, 1>("window_reduce");
+constinit const OpKind MatMul::kind = define<MatMul, 2>("matmul");
+constinit const OpKind Conv::kind = define<Conv, 2>("conv");
+constinit const OpKind Softmax::kind = define<Softmax, 1>("softmax");
+constinit const OpKind Normalize::kind = define<Normalize, 1>("normalize");
+constinit const OpKind ArgReduce::kind = define<ArgReduce, 1>("arg_reduce");
+constinit const OpKind ConvTranspose::kind = define<ConvTranspose, 2>("conv_transpose");
+constinit const OpKind Attention::kind = define<Attention, 3, 4>("attention");
+
+std::span<const OpKind* const> all_ops() {
+  static constexpr std::array kinds{
+      &ArgReduce::kind, &Attention::kind,   &Broadcast::kind,     &Cast::kind,      &Concat::kind,
+      &Constant::kind,  &Conv::kind,        &ConvTranspose::kind, &DimValue::kind,  &Elementwise::kind,
+      &Gather::kind,    &Iota::kind,        &MatMul::kind,        &Normalize::kind, &Pad::kind,
+      &Reduce::kind,    &Reshape::kind,     &Scan::kind,          &Slice::kind,     &Softmax::kind,
+      &Transpose::kind, &WindowReduce::kind};
+  return kinds;
+}
+
+}  // namespace ferrule
