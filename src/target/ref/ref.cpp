@@ -1,0 +1,94 @@
+#include "target/ref/ref.hpp"
+
+#include <cstring>
+
+#include "ops/evaluate.hpp"
+
+namespace ferrule {
+namespace {
+
+/// Tensors over buffers that the caller owns.
+Tensors borrow(const Types& types, std::span<void* const> buffers, const Bindings& bindings) {
+  Tensors tensors;
+  for (size_t i = 0; i < types.size(); ++i) {
+    tensors.emplace_back(types[i].dtype, evaluate(types[i].shape, bindings),
+                         std::shared_ptr<void>(std::shared_ptr<void>(), buffers[i]));
+  }
+  return tensors;
+}
+
+class ReferenceLaunch : public Launch {
+ public:
+  ReferenceLaunch(PlainProblem problem, Bindings bindings)
+      : problem_(std::move(problem)), bindings_(std::move(bindings)) {}
+
+  void issue(Queue& /*queue*/, const Arguments& arguments) const override {
+    try {
+      run(borrow(problem_.inputs, arguments.inputs, bindings_),
+          borrow(problem_.outputs, arguments.outputs, bindings_));
+    } catch (const IndexError& error) {
+      if (!arguments.fault) throw;
+      if (arguments.fault->raised == 0) *arguments.fault = {error.index, error.extent, 1};
+    }
+  }
+
+ private:
+  void run(const Tensors& inputs, const Tensors& outputs) const {
+    const Op& op = problem_.op;
+    if (!op.is_composite()) return op.kind().evaluate(op, inputs, outputs, bindings_);
+    const Tensors results = evaluate(op, inputs, bindings_);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (results[i].size() > 0) std::memcpy(outputs[i].data(), results[i].data(), results[i].bytes());
+    }
+  }
+
+  PlainProblem problem_;
+  Bindings bindings_;
+};
+
+class ReferenceKernel : public Kernel {
+ public:
+  explicit ReferenceKernel(PlainProblem problem) : problem_(std::move(problem)) {}
+
+  std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
+    return std::make_unique<ReferenceLaunch>(problem_, bindings);
+  }
+
+ private:
+  PlainProblem problem_;
+};
+
+class ReferenceSolver : public Solver {
+ public:
+  std::string_view name() const override { return "reference"; }
+
+  std::optional<std::string> refusal(const Problem& problem) const override {
+    if (problem.as<PlainProblem>()) return std::nullopt;
+    return "takes only single operators on dense buffers";
+  }
+
+  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+    return std::make_unique<ReferenceKernel>(*problem.as<PlainProblem>());
+  }
+};
+
+class ReferenceTarget : public Target {
+ public:
+  explicit ReferenceTarget(int threads) : device_(make_host_device("reference loops", threads)) {}
+
+  std::string_view name() const override { return "ref"; }
+  Device& device() const override { return *device_; }
+  std::span<const std::unique_ptr<Solver>> solvers() const override { return {&solver_, 1}; }
+
+ private:
+  std::shared_ptr<Device> device_;
+  std::unique_ptr<Solver> solver_ = make_reference_solver();
+};
+
+}  // namespace
+
+std::unique_ptr<Solver> make_reference_solver() { return std::make_unique<ReferenceSolver>(); }
+
+std::shared_ptr<Target> make_ref_target(int threads) { return std::make_shared<ReferenceTarget>(threads); }
+
+}  // namespace ferrule
