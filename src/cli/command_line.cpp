@@ -1,0 +1,67 @@
+#include "cli/command_line.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include "base/error.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+// CLI11 splits a word like "[1,2]" at its commas, unless something stands before the bracket.
+constexpr char shield = '\x01';
+
+void add_shield(std::string& word) {
+  const size_t value = word.starts_with("--") ? word.find('=') + 1 : 0;
+  if (word[value] == '[') word.insert(value, 1, shield);
+}
+
+Words without_shields(Words words) {
+  for (std::string& word : words) std::erase(word, shield);
+  return words;
+}
+
+CLI::Option* declare(CLI::App& app, const Flag& flag) {
+  if (flag.value.empty()) return app.add_flag(flag.names, flag.help)->disable_flag_override();
+  CLI::Option* option = app.add_option(flag.names)->description(flag.help)->option_text(flag.value);
+  if (flag.value.ends_with("...")) return option->expected(1, -1)->allow_extra_args()->take_all();
+  return option->take_last();
+}
+
+}  // namespace
+
+ParsedWords parse_words(const std::string& command, const std::string& purpose,
+                        const std::vector<FlagGroup>& groups, Words words) {
+  CLI::App app(purpose, command);
+  app.allow_extras();
+  app.get_formatter()->column_width(34);
+  std::vector<std::pair<const Flag*, const CLI::Option*>> options;
+  for (const FlagGroup& group : groups) {
+    for (const Flag& flag : group.flags) {
+      options.emplace_back(&flag, declare(app, flag)->group(flag.help.empty() ? "" : group.title));
+    }
+  }
+
+  std::ranges::for_each(words, add_shield);
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    return {.help = app.help()};
+  } catch (const CLI::ParseError& error) {
+    fail("{}; see `{} --help`", error.what(), command);
+  }
+
+  for (const auto& [flag, option] : options) {
+    if (option->count() == 0) continue;
+    try {
+      flag->take(without_shields(option->reduced_results()));
+    } catch (const InputError& error) {
+      fail("{}: {}", option->get_name(), error.what());
+    }
+  }
+  Words unrecognised = without_shields(app.remaining());
+  std::erase(unrecognised, "--");
+  return {.unrecognised = unrecognised};
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "base/log.hpp"
+#include "base/scanner.hpp"
+#include "cli/commands.hpp"
+#include "cli/json.hpp"
+#include "cli/output.hpp"
+#include "cli/session.hpp"
+#include "cli/shapes.hpp"
+#include "import/onnx/onnx.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The entries of `folder` named prefix, number, suffix, in numeric order.
+std::vector<fs::path> numbered_entries(const fs::path& folder, std::string_view prefix,
+                                       std::string_view suffix) {
+  std::multimap<int64_t, fs::path> by_number;
+  for (const fs::path& path : fs::directory_iterator(folder)) {
+    const std::string name = path.filename();
+    Scanner scanner(name);
+    const auto number = scanner.take(prefix) ? scanner.integer() : std::nullopt;
+    if (number && scanner.take(suffix) && scanner.at_end()) by_number.emplace(*number, path);
+  }
+  std::vector<fs::path> paths;
+  for (const auto& [number, path] : by_number) paths.push_back(path);
+  return paths;
+}
+
+/// model.onnx, or else the only ONNX file, as in the model zoo's archives.
+fs::path find_model(const fs::path& folder) {
+  if (!fs::is_directory(folder))
+    fail("{}", fs::exists(folder) ? "it is not a folder" : "there is no such folder");
+  if (fs::exists(folder / "model.onnx")) return folder / "model.onnx";
+  std::vector<fs::path> models;
+  for (const fs::path& path : fs::directory_iterator(folder)) {
+    if (path.extension() == ".onnx" && !path.filename().string().starts_with('.')) models.push_back(path);
+  }
+  if (models.size() != 1) fail("it has no model.onnx");
+  return models[0];
+}
+
+/// One tensor for each name: by their own names if those are the same set, or else in the files' order.
+Tensors read_tensors(const fs::path& data_set, std::string_view role, const std::vector<std::string>& names) {
+  Tensors in_order;
+  NamedTensors by_name;
+  for (const fs::path& path : numbered_entries(data_set, format("{}_", role), ".pb")) {
+    const auto [name, tensor] = onnx::read_tensor(path);
+    in_order.push_back(by_name[name] = tensor);
+  }
+  if (in_order.size() != names.size()) {
+    fail("it has {} {} files, but the model has {}", in_order.size(), role, names.size());
+  }
+  if (by_name.size() == names.size() &&
+      std::ranges::all_of(names, [&](const auto& name) { return by_name.contains(name); })) {
+    std::ranges::transform(names, in_order.begin(), [&](const auto& name) { return by_name.at(name); });
+  }
+  return in_order;
+}
+
+void check_output(const std::string& name, const Tensor& expected, const Tensor& actual,
+                  ElementTolerance tolerance, const CompileOptions& options) {
+  const bool narrowed =
+      options.narrow_io && is_float(expected.dtype()) && actual.dtype() == options.precision;
+  if (actual.shape() != expected.shape() || (actual.dtype() != expected.dtype() && !narrowed)) {
+    fail<RunError>("output {} is {}, but {} is expected", quote(name), describe(actual), describe(expected));
+  }
+  const Tally wrong =
+      compare(expected, actual, is_float(expected.dtype()) ? tolerance : ElementTolerance()).mismatches;
+  if (wrong.count > 0) {
+    fail<RunError>("output {} differs in {} of {} elements: {}", quote(name), wrong.count, expected.size(),
+                   describe_place(expected, actual, wrong.first));
+  }
+}
+
+void check_data_set(const fs::path& model, const DeclaredInputs& declared, const fs::path& data_set,
+                    ElementTolerance tolerance, const Options& options) {
+  std::vector<std::string> names;
+  for (const auto& [name, type] : declared) names.push_back(name);
+  const Tensors inputs = read_tensors(data_set, "input", names);
+  NamedTensors given;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [name, type] = declared[i];
+    if (inputs[i].dtype() != type.dtype) {
+      fail("input {} is {} but was given {}", quote(name), to_string(type), describe(inputs[i]));
+    }
+    given[name] = inputs[i];
+  }
+  const SettledShapes settled = settle_shapes(declared, {}, given);
+  Session session(onnx::import_model(model, {.input_shapes = settled.shapes, .input_values = given}), inputs,
+                  options);
+
+  names.clear();
+  for (const Signature::Entry& output : session.program->signature().outputs) names.push_back(output.name);
+  const Tensors expected = read_tensors(data_set, "output", names);
+  const Tensors actual = session.run();
+  for (size_t i = 0; i < actual.size(); ++i)
+    check_output(names[i], expected[i], actual[i], tolerance, options.compile);
+}
+
+void check_folder(const fs::path& folder, const Options& options) {
+  const fs::path model = find_model(folder);
+  const DeclaredInputs declared = onnx::read_inputs(model);
+  const ElementTolerance stored =
+      fs::exists(folder / "data.json") ? read_tolerance(folder / "data.json") : test_data_tolerance;
+  const ElementTolerance tolerance = {options.atol.value_or(stored.atol), options.rtol.value_or(stored.rtol)};
+  const std::vector<fs::path> data_sets = numbered_entries(folder, "test_data_set_", "");
+  if (data_sets.empty()) fail("it has no test_data_set_N folder");
+  for (const fs::path& data_set : data_sets) {
+    try {
+      check_data_set(model, declared, data_set, tolerance, options);
+    } catch (const Error& error) {
+      fail<RunError>("{}: {}", data_set.filename().string(), error.what());
+    }
+  }
+}
+
+}  // namespace
+
+bool test_command(const Options& options) {
+  if (options.operands.empty())
+    fail("no folder is given: name some that hold model.onnx and test_data_set_0");
+  log(LogLevel::Info, "{}", announce(*open_target(options.compile.target, options.compile.threads), options));
+  size_t failed = 0;
+  for (const std::string& folder : options.operands) {
+    try {
+      check_folder(folder, options);
+      print("PASS {}", one_line(folder));
+    } catch (const std::exception& error) {
+      print("FAIL {}: {}", one_line(folder), one_line(error.what()));
+      ++failed;
+    }
+  }
+  print("{} passed, {} failed", options.operands.size() - failed, failed);
+  return failed == 0;
+}
+
+}  // namespace ferrule::cli

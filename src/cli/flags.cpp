@@ -1,0 +1,262 @@
+#include "cli/flags.hpp"
+
+#include <filesystem>
+
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "cli/flag_values.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+using Take = decltype(Flag::take);
+
+constexpr int64_t max_threads = 1024;
+constexpr int64_t max_iterations = 1'000'000;
+
+Take set(bool& field, bool value = true) {
+  return [&field, value](const Words&) { field = value; };
+}
+
+template <class Field>
+Take integer(Field& field, Interval allowed) {
+  return
+      [&field, allowed](const Words& words) { field = static_cast<Field>(parse_integer(words[0], allowed)); };
+}
+
+Take tolerance(std::optional<double>& field) {
+  return [&field](const Words& words) { field = parse_tolerance(words[0]); };
+}
+
+Take path(std::string& field) {
+  return [&field](const Words& words) {
+    if (words[0].empty()) fail("the path is empty");
+    field = words[0];
+  };
+}
+
+Take append(Words& field) {
+  return [&field](const Words& words) { field.insert(field.end(), words.begin(), words.end()); };
+}
+
+/// For a flag that asks for what is always done.
+void accept(const Words& /*words*/) {}
+
+Take target(CompileOptions& options, TargetKind kind) {
+  return [&options, kind](const Words&) {
+    if (options.target != TargetKind::Best) fail("only one of --gpu, --cpu and --ref can be given");
+    options.target = kind;
+  };
+}
+
+Take precision(CompileOptions& options, DType dtype) {
+  return [&options, dtype](const Words&) {
+    if (options.precision) fail("only one of --fp16 and --bf16 can be given");
+    options.precision = dtype;
+  };
+}
+
+Take fill(Options& options, int64_t value) {
+  return [&options, value](const Words& names) {
+    for (const std::string& name : names) {
+      if (options.fills.try_emplace(name, value).first->second != value) {
+        fail("{} is also given to --fill0", quote(name));
+      }
+    }
+  };
+}
+
+Take input_files(Options& options) {
+  return [&options](const Words& words) {
+    for (const std::string& word : words) {
+      const size_t equals = word.find('=');
+      const std::string name = equals == std::string::npos ? "" : word.substr(0, equals);
+      const std::string file = word.substr(equals + 1);
+      if (file.empty() || (name.empty() && words.size() > 1)) fail("{} is not NAME=FILE.npy", quote(word));
+      if (!options.input_files.emplace(name, file).second) fail("{} is given twice", quote(name));
+    }
+  };
+}
+
+Take static_shapes(ShapeFlags& shapes) {
+  return [&shapes](const Words& words) {
+    for (const auto& [name, sizes] : parse_named_lists(words)) {
+      std::vector<Interval>& shape = shapes.input_shapes[name];
+      for (const std::string& word : sizes) {
+        const int64_t size = parse_integer(word, {.min = 0});
+        shape.push_back({size, size});
+      }
+    }
+  };
+}
+
+Take dynamic_shapes(ShapeFlags& shapes) {
+  return [&shapes](const Words& words) {
+    for (const auto& [name, text] : parse_named_lists(words)) {
+      if (!shapes.input_shapes.emplace(name, parse_ranges(join(text, " "))).second) {
+        fail("{} is also given to --input-dim", quote(name));
+      }
+    }
+  };
+}
+
+Take dim_params(ShapeFlags& shapes) {
+  return [&shapes](const Words& words) {
+    for (const auto& [name, text] : parse_named_lists(words))
+      shapes.dim_params[name] = parse_range(join(text, " "));
+  };
+}
+
+}  // namespace
+
+FlagGroup model_flags(Options& o) {
+  return {"Model",
+          {{"model", "FILE", "An ONNX file", append(o.operands)},
+           {"--test", "", "Use a built-in product of a [4, 5] and b [5, 3]", set(o.builtin_model)},
+           {"--onnx", "", "Read the file as ONNX whatever its name", set(o.force_onnx)},
+           {"--batch", "N", "The size of dimensions left open, and the factor in Rate (1)",
+            integer(o.shapes.batch, {.min = 1})},
+           {"--input-dim", "@NAME SIZE...", "An input's whole shape", static_shapes(o.shapes)},
+           {"--dyn-input-dim", "@NAME SHAPE...", R"(The same with ranges: "[{min:1,max:8},3]")",
+            dynamic_shapes(o.shapes)},
+           {"--dim-param", "@NAME SIZE...", R"(A named dimension's size, or range: "{min:1,max:8}")",
+            dim_params(o.shapes)},
+           {"--default-dyn-dim", "RANGE", "The range of every other open dimension",
+            [&o](const Words& words) { o.shapes.default_range = parse_range(words[0]); }},
+           {"--debug-symbols", "", "", accept}}};
+}
+
+FlagGroup graph_flags(Options& o) {
+  return {"Graph",
+          {{"-t,--trim", "N", "Drop the last N instructions", integer(o.trim, {.min = 0})},
+           {"-s,--trim-size", "N", "Keep only the N instructions before the cut",
+            integer(o.trim_size, {.min = 0})},
+           {"-O,--optimize", "", "Simplify after loading",
+            [&o](const Words&) { o.passes.emplace_back("simplify"); }},
+           {"-p,--apply-pass", "PASS...", "Run these passes after loading", append(o.passes)},
+           {"--text", "", "Show the graph (read, verify) or the plan as text", set(o.text)},
+           {"-o,--output", "FILE", "Write that text to a file", path(o.output_file)}}};
+}
+
+FlagGroup input_flags(Options& o) {
+  return {"Inputs (the others are generated)",
+          {{"--input", "NAME=FILE.npy...", "Read inputs from NumPy files", input_files(o)},
+           {"--fill0", "NAME...", "Fill these inputs with zeros", fill(o, 0)},
+           {"--fill1", "NAME...", "Fill these inputs with ones", fill(o, 1)}}};
+}
+
+FlagGroup target_flags(Options& o) {
+  CompileOptions& c = o.compile;
+  return {"Target",
+          {{"--gpu", "", "An NVIDIA GPU (the default if there is one)", target(c, TargetKind::Gpu)},
+           {"--cpu", "", "The CPU", target(c, TargetKind::Cpu)},
+           {"--ref", "", "Plain reference loops", target(c, TargetKind::Ref)},
+           {"--threads", "N", "CPU threads (all cores)", integer(c.threads, {0, max_threads})},
+           {"--fp16", "", "Compute in fp16", precision(c, DType::F16)},
+           {"--bf16", "", "Compute in bf16", precision(c, DType::BF16)},
+           {"--narrow-io", "", "Give float inputs and outputs that type too", set(c.narrow_io)},
+           {"--disable-fast-math", "", "Allow neither TF32 nor approximations", set(c.fast_math, false)},
+           {"--enable-offload-copy", "", "Time the copies to and from the device too", set(o.offload_copy)}}};
+}
+
+FlagGroup run_flags(Options& o) {
+  return {"Outputs", {{"--save-outputs", "FOLDER", "Write output_0.npy, ... there", path(o.output_folder)}}};
+}
+
+FlagGroup timing_flags(Options& o) {
+  return {"Timing",
+          {{"-n,--iterations", "N", "Timed runs (100)", integer(o.iterations, {1, max_iterations})}}};
+}
+
+FlagGroup report_flags(Options& o) {
+  return {"Timing",
+          {{"-d,--detailed", "", "Split the summary by type and operand sizes", set(o.detailed)},
+           {"--report", "FILE.json", "Write the report, with every sample", path(o.report_file)}}};
+}
+
+FlagGroup verify_flags(Options& o) {
+  return {"Comparison",
+          {{"--rms-tol", "X", "Bound on the scaled RMS error (0.001; fp16 and TF32 0.01; bf16 0.04)",
+            tolerance(o.rms_tol)},
+           {"--atol", "X", "Also hold each element to atol + rtol * |reference|", tolerance(o.atol)},
+           {"--rtol", "X", "See --atol", tolerance(o.rtol)},
+           {"-i,--per-instruction", "", "Check each instruction alone", set(o.per_instruction)},
+           {"-r,--reduce", "", "Check every prefix of the graph", set(o.reduce)},
+           {"-b,--bisect", "", "Search for the node at which the error starts", set(o.bisect)}}};
+}
+
+FlagGroup test_flags(Options& o) {
+  o.compile.fast_math = false;
+  return {"Comparison",
+          {{"folders", "FOLDER...", "Each holds model.onnx and test_data_set_N/", append(o.operands)},
+           {"--atol", "X", "Overrides data.json's (1e-5)", tolerance(o.atol)},
+           {"--rtol", "X", "Overrides data.json's (1e-3)", tolerance(o.rtol)},
+           {"--fast-math", "", "Allow TF32 and approximations", set(o.compile.fast_math)}}};
+}
+
+FlagGroup operator_flags(Options& o) {
+  return {"Options", {{"name", "NAME", "Show this operator's default attributes", append(o.operands)}}};
+}
+
+FlagGroup list_flags(Options& /*options*/) {
+  return {"Options", {{"-l,--list", "", "List them all (the default)", accept}}};
+}
+
+FlagGroup log_flags() {
+  const auto set_level = [](const Words& words) {
+    const auto level = parse_log_level(words[0]);
+    if (!level) fail("{} is not none, error, warn, info, debug, trace, or 0 to 5", quote(words[0]));
+    set_log_level(static_cast<LogLevel>(*level));
+  };
+  const auto add_files = [](const Words& paths) {
+    for (const std::string& path : paths) add_log_file(path);
+  };
+  return {"Log",
+          {{"--log-level", "LEVEL", "none, error, warn, info (the default), debug or trace", set_level},
+           {"--log-file", "FILE...", "Also log to these files", add_files}}};
+}
+
+FlagGroup refused_flags() {
+  FlagGroup group;
+  const auto refuse = [&](std::initializer_list<const char*> flags, const char* reason) {
+    for (const char* names : flags)
+      group.flags.push_back({names, "", "", [reason](const Words&) { fail("{}", reason); }});
+  };
+  refuse({"--int8", "--fp8", "--int4-weights"},
+         "Ferrule does not quantise to 8 or 4 bits yet; it has --fp16 and --bf16");
+  refuse({"--migraphx", "--migraphx-json", "--binary", "--json", "--strip-context", "-c,--compiled-model"},
+         "Ferrule does not save or load compiled programs yet; give it the ONNX file");
+  refuse({"--tf", "--nhwc", "--nchw", "--output-names"},
+         "this is for TensorFlow graphs, which Ferrule does not read yet");
+  refuse({"--exhaustive-tune"}, "Ferrule does not tune kernels yet");
+  refuse({"--mlir"}, "Ferrule has no MLIR; FERRULE_DISABLE_SOLVERS chooses among its solvers");
+  refuse({"--cpp", "--py", "--python"},
+         "this writes code for MIGraphX's own API; --text shows Ferrule's graph");
+  refuse({"-g,--graphviz", "--brief", "--netron"}, "Ferrule does not draw graphs yet; --text shows them");
+  refuse({"--load-arg"}, "this reads MIGraphX's own format; use --input NAME=FILE.npy");
+  refuse({"--replace-literals"}, "Ferrule does not turn constants into inputs");
+  refuse({"--skip-unknown-operators"},
+         "Ferrule has no placeholders; it lists all unsupported operators at once");
+  refuse({"--ref-use-double"},
+         "Ferrule's reference keeps the model's types, and always accumulates in double");
+  refuse({"--ort-sha"}, "Ferrule is not paired with an ONNX Runtime build");
+  refuse({"--fpga"}, "Ferrule's targets are --gpu, --cpu and --ref");
+  return group;
+}
+
+void check_combination(const Options& o) {
+  if (o.compile.narrow_io && !o.compile.precision) fail("--narrow-io needs --fp16 or --bf16");
+  if (!o.output_file.empty() && !o.text) fail("-o needs --text: Ferrule does not save compiled programs yet");
+  Words sources = o.operands;
+  for (const auto& [name, file] : o.input_files) sources.push_back(file);
+  for (const std::string& source : sources) {
+    for (const std::string& destination : {o.output_file, o.report_file}) {
+      std::error_code missing;
+      if (std::filesystem::equivalent(source, destination, missing)) {
+        fail("{} is read by this command, so it will not be overwritten", destination);
+      }
+    }
+  }
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,28 @@
+// Every flag, in the groups from which a command picks. A group's flags write to the options it was made for.
+#pragma once
+
+#include "cli/command_line.hpp"
+#include "cli/options.hpp"
+
+namespace ferrule::cli {
+
+FlagGroup model_flags(Options& options);
+FlagGroup graph_flags(Options& options);
+FlagGroup input_flags(Options& options);
+FlagGroup target_flags(Options& options);
+FlagGroup run_flags(Options& options);
+FlagGroup timing_flags(Options& options);
+FlagGroup report_flags(Options& options);
+FlagGroup verify_flags(Options& options);
+FlagGroup test_flags(Options& options);
+FlagGroup operator_flags(Options& options);
+FlagGroup list_flags(Options& options);
+
+FlagGroup log_flags();
+/// MIGraphX's flags for what Ferrule lacks. Each is an error that says so.
+FlagGroup refused_flags();
+
+/// Refuses flags that need another, and a destination that would overwrite one of the command's sources.
+void check_combination(const Options& options);
+
+}  // namespace ferrule::cli

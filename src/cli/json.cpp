@@ -1,0 +1,106 @@
+#include "cli/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include "base/mapped_file.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// Nothing obliges the names in a model to be valid UTF-8.
+std::string text_of(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+class JsonFields final : public Fields {
+ public:
+  Json json = Json::object();
+
+  void operator()(std::string_view name, bool& value) override { at(name) = value; }
+  void operator()(std::string_view name, int64_t& value) override { at(name) = value; }
+  void operator()(std::string_view name, double& value) override { at(name) = value; }
+  void operator()(std::string_view name, Ints& value) override { at(name) = value; }
+  void operator()(std::string_view name, Dim& value) override { at(name) = value.value(); }
+  void operator()(std::string_view name, Dims& value) override { at(name) = evaluate(value); }
+  void operator()(std::string_view name, DType& value) override { at(name) = name_of(value); }
+  void operator()(std::string_view name, Blob& value) override { at(name) = describe(value.load()); }
+  void choice(std::string_view name, int& index, std::span<const std::string_view> names) override {
+    at(name) = names[index];
+  }
+
+ private:
+  Json& at(std::string_view name) { return json[std::string(name)]; }
+};
+
+}  // namespace
+
+std::string report_json(const Profile& p) {
+  Json steps = Json::array();
+  for (const StepProfile& step : p.steps) {
+    steps.push_back({{"text", step.text},
+                     {"group", step.group},
+                     {"solver", step.solver},
+                     {"detail", step.detail},
+                     {"nodes", step.nodes},
+                     {"ms", step.ms},
+                     {"percent", p.step_percent(step.ms)},
+                     {"samples_ms", step.samples}});
+  }
+  Json summary = Json::array();
+  for (const GroupProfile& group : p.groups) {
+    summary.push_back({{"group", group.name},
+                       {"ms", group.ms},
+                       {"count", group.count},
+                       {"percent", p.step_percent(group.ms)}});
+  }
+  const auto overhead = [&](double ms) { return Json{{"ms", ms}, {"percent", p.overhead_percent(ms)}}; };
+  return text_of({
+      {"target", p.target},
+      {"device", p.device},
+      {"batch", p.batch},
+      {"rate", p.rate},
+      {"total_ms", p.total.trimmed},
+      {"min_ms", p.total.min},
+      {"max_ms", p.total.max},
+      {"mean_ms", p.total.mean},
+      {"median_ms", p.total.median},
+      {"percentiles_ms", {{"90", p.total.p90}, {"95", p.total.p95}, {"99", p.total.p99}}},
+      {"instructions_ms", p.steps_ms},
+      {"overhead",
+       {{"measured", overhead(p.measured_overhead)}, {"calculated", overhead(p.calculated_overhead)}}},
+      {"setup_ms",
+       {{"import", p.import_ms},
+        {"start_device", p.setup.start_device},
+        {"compile", p.setup.compile},
+        {"bind", p.setup.bind},
+        {"weights", p.setup.weights}}},
+      {"weight_bytes", p.weight_bytes},
+      {"scratch_bytes", p.scratch_bytes},
+      {"summary", summary},
+      {"samples_ms", p.runs},
+      {"overhead_samples_ms", p.walks},
+      {"steps", steps},
+  });
+}
+
+std::string default_attributes_json(const OpKind& kind) {
+  JsonFields fields;
+  kind.visit(nullptr, fields);
+  return text_of(fields.json);
+}
+
+ElementTolerance read_tolerance(const std::string& path) {
+  const auto file = MappedFile::open(path);
+  const Json json = Json::parse(file->bytes(), nullptr, /*allow_exceptions=*/false);
+  if (!json.is_object()) fail(R"({}: it is not a JSON object like {{"rtol": 0.001, "atol": 1e-5}})", path);
+  const auto number = [&](const char* key, double absent) {
+    if (!json.contains(key)) return absent;
+    if (!json[key].is_number() || json[key] < 0) fail("{}: {} is not a number of 0 or more", path, key);
+    return json[key].get<double>();
+  };
+  return {.atol = number("atol", test_data_tolerance.atol), .rtol = number("rtol", test_data_tolerance.rtol)};
+}
+
+}  // namespace ferrule::cli

@@ -1,0 +1,169 @@
+#include <algorithm>
+#include <cstdio>
+
+#include "base/log.hpp"
+#include "base/parallel.hpp"
+#include "base/settings.hpp"
+#include "base/spelling.hpp"
+#include "cli/commands.hpp"
+#include "cli/flags.hpp"
+#include "cli/model.hpp"
+#include "cli/output.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+enum ExitStatus { Success, Failure, WrongCall };
+
+struct Command {
+  std::string name, purpose;
+  bool (*run)(const Options&);
+  std::vector<FlagGroup (*)(Options&)> groups;
+
+  std::vector<FlagGroup> flags(Options& options) const {
+    std::vector<FlagGroup> all = {refused_flags()};
+    for (const auto group : groups) all.push_back(group(options));
+    all.push_back(log_flags());
+    return all;
+  }
+};
+
+std::vector<Command> all_commands() {
+  const auto compiling = [](auto... more) {
+    return std::vector{model_flags, graph_flags, input_flags, target_flags, more...};
+  };
+  return {
+      {"run", "Run a model once and show its outputs", run_command, compiling(run_flags)},
+      {"perf", "Time a model and each of its steps", perf_command,
+       compiling(run_flags, timing_flags, report_flags)},
+      {"time", "Time runs issued back to back", time_command, compiling(run_flags, timing_flags)},
+      {"verify", "Compare a target with the reference interpreter", verify_command, compiling(verify_flags)},
+      {"test", "Run folders in ONNX's test-data layout", test_command, {test_flags, target_flags}},
+      {"compile", "Compile a model and show its plan", compile_command, compiling()},
+      {"read", "Show a model as Ferrule's graph", read_command, {model_flags, graph_flags}},
+      {"params", "List a model's inputs", params_command, {model_flags}},
+      {"onnx", "List the ONNX operators that can be imported", onnx_command, {list_flags}},
+      {"op", "List the graph's operators, or show one", op_command, {operator_flags, list_flags}},
+      {"settings", "List the environment variables", settings_command, {}},
+  };
+}
+
+void print_help() {
+  print("Ferrule compiles and runs ONNX models.\n\nUsage: ferrule COMMAND [MODEL] [FLAGS]\n\nCommands:");
+  for (const Command& command : all_commands()) print("  {:<10}{}", command.name, command.purpose);
+  print("\n`ferrule COMMAND --help` lists a command's flags, and `ferrule --version` shows the version.");
+}
+
+Command find_command(const std::string& word) {
+  Words names;
+  for (const Command& command : all_commands()) {
+    if (command.name == word) return command;
+    names.push_back(command.name);
+  }
+  if (word == "tf") fail("tf: Ferrule does not read TensorFlow graphs yet");
+  if (word == "roctx") fail("roctx: this is for ROCm's profiler; `ferrule perf` times each step");
+  if (word == "conv") fail("conv: Ferrule has no driver for single convolutions yet");
+  if (word == "--ort-sha") fail("--ort-sha: Ferrule is not paired with an ONNX Runtime build");
+  const std::string suggestion = did_you_mean(word, names);
+  fail("{} is not a command{}", quote(word),
+       suggestion.empty() ? "; the first word is one of " + join(names) : suggestion);
+}
+
+/// Both spellings of each flag that the help shows.
+Words flag_names(const Command& command) {
+  Options unused;
+  Words names;
+  for (const FlagGroup& group : command.flags(unused)) {
+    for (const Flag& flag : group.flags) {
+      const size_t comma = flag.names.find(',');
+      if (flag.help.empty() || !flag.names.starts_with('-')) continue;
+      names.insert(names.end(), {flag.names.substr(0, comma), flag.names.substr(comma + 1)});
+    }
+  }
+  return names;
+}
+
+[[noreturn]] void refuse_word(const Command& command, const std::string& word) {
+  const std::string see_help = format("; see `ferrule {} --help`", command.name);
+  if (!word.starts_with('-')) fail("{} is one word too many{}", quote(word), see_help);
+  const std::string flag = word.substr(0, word.find('='));
+  Words owners;
+  for (const Command& other : all_commands()) {
+    if (std::ranges::count(flag_names(other), flag) > 0) owners.push_back(other.name);
+  }
+  if (!owners.empty()) fail("{} is not a flag of `{}`, but of {}", flag, command.name, join(owners));
+  const std::string suggestion = flag.size() > 2 ? did_you_mean(flag, flag_names(command)) : "";
+  fail("{} is not a flag{}", quote(flag), suggestion.empty() ? see_help : suggestion);
+}
+
+/// A list flag takes every word after it, and would swallow the model in `--fill1 ids model.onnx`.
+void move_model_first(Words& words) {
+  const auto model =
+      std::ranges::find_if(words, [](const std::string& word) { return word.ends_with(".onnx"); });
+  if (model == words.end() || model == words.begin() || !words[0].starts_with('-')) return;
+  if (!model->starts_with('-') && !(model - 1)->starts_with('-'))
+    std::rotate(words.begin(), model, model + 1);
+}
+
+bool run_words(Words words) {
+  set_log_level(
+      static_cast<LogLevel>(integer_setting(Setting::LogLevel).value_or(static_cast<int>(LogLevel::Info))));
+  if (words.empty() || words[0] == "-h" || words[0] == "--help" || words[0] == "help") {
+    print_help();
+    return true;
+  }
+  if (words[0] == "-v" || words[0] == "--version") {
+    print("Ferrule Version: {}", FERRULE_VERSION);
+    return true;
+  }
+  const Command command = find_command(words[0]);
+  words.erase(words.begin());
+  if (std::ranges::count(command.groups, &model_flags) > 0) move_model_first(words);
+
+  Options options;
+  const ParsedWords parsed =
+      parse_words("ferrule " + command.name, command.purpose, command.flags(options), words);
+  if (!parsed.help.empty()) {
+    print_text(parsed.help);
+    return true;
+  }
+  if (!parsed.unrecognised.empty()) refuse_word(command, parsed.unrecognised[0]);
+  check_combination(options);
+  check_environment();
+  const ThreadLimit threads(options.compile.threads);
+  try {
+    return command.run(options);
+  } catch (const InputMismatch& error) {
+    const std::string_view message = error.what();
+    fail("{}{} {}", message, message.ends_with('?') ? "" : ";", params_hint(options));
+  }
+}
+
+ExitStatus report(ExitStatus status, std::string_view message) {
+  // Not even --log-level none hides why a command failed.
+  if (!logs(LogLevel::Error)) set_log_level(LogLevel::Error);
+  write_log(LogLevel::Error, one_line(message));
+  return status;
+}
+
+ExitStatus run_guarded(const Words& words) {
+  // Until the level is settled, a malformed setting must not be read again while it is being reported.
+  set_log_level(LogLevel::Info);
+  try {
+    const bool passed = run_words(words);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      return report(Failure, "cannot write to stdout");
+    return passed ? Success : Failure;
+  } catch (const InputError& error) {
+    return report(WrongCall, error.what());
+  } catch (const std::bad_alloc&) {
+    return report(Failure, "out of memory");
+  } catch (const std::exception& error) {
+    return report(Failure, error.what());
+  }
+}
+
+}  // namespace
+}  // namespace ferrule::cli
+
+int main(int argc, char** argv) { return ferrule::cli::run_guarded({argv + 1, argv + argc}); }

@@ -1,0 +1,153 @@
+#include "cli/model.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/npy.hpp"
+#include "base/stopwatch.hpp"
+#include "cli/excerpt.hpp"
+#include "cli/generate.hpp"
+#include "import/onnx/onnx.hpp"
+#include "ops/builder.hpp"
+#include "passes/pipeline.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+const std::string& model_path(const Options& options) {
+  if (options.operands.empty()) fail("no model is given: name an ONNX file after the command, or use --test");
+  const std::string& path = options.operands[0];
+  if (path.ends_with(".mxr") && !options.force_onnx) {
+    fail("{}: .mxr files hold AMD machine code, which Ferrule cannot run; give it the ONNX file", path);
+  }
+  return path;
+}
+
+Graph builtin_model(const std::map<std::string, Dims>& shapes) {
+  Graph graph;
+  const Value a = graph.add_input("a", {DType::F32, shapes.at("a")});
+  const Value b = graph.add_input("b", {DType::F32, shapes.at("b")});
+  graph.add_output("product", Builder(graph, "product").matmul(a, b));
+  return graph;
+}
+
+std::string numpy_name(DType dtype) {
+  if (dtype == DType::Bool) return "bool";
+  if (dtype == DType::BF16) return "float32";
+  return format("{}{}",
+                is_float(dtype)            ? "float"
+                : is_signed_integer(dtype) ? "int"
+                                           : "uint",
+                bit_width(dtype));
+}
+
+/// NumPy has no bf16, and --narrow-io should not need other files than a run without it.
+bool stands_for(DType stored, DType declared, const CompileOptions& options) {
+  if (stored == declared || (stored == DType::F32 && declared == DType::BF16)) return true;
+  return options.narrow_io && is_float(declared) && (stored == DType::F32 || stored == options.precision);
+}
+
+NamedTensors read_given_inputs(const DeclaredInputs& inputs, const Options& options) {
+  NamedTensors given;
+  for (const auto& [key, path] : options.input_files) {
+    if (key.empty() && inputs.size() != 1) {
+      fail<InputMismatch>("--input needs NAME=FILE.npy, since the model has {} inputs", inputs.size());
+    }
+    const std::string& name = key.empty() ? inputs[0].first : key;
+    const Type& type = find_input(inputs, name, "--input");
+    if (options.fills.contains(name)) fail("input {} has both a file and a fill", quote(name));
+    const Tensor tensor = read_npy(path);
+    if (!stands_for(tensor.dtype(), type.dtype, options.compile)) {
+      fail<InputMismatch>("input {} is {} but {} holds {}: save it with .astype(\"{}\")", quote(name),
+                          to_string(type), path, describe(tensor), numpy_name(type.dtype));
+    }
+    given[name] = tensor.cast(type.dtype);
+  }
+  return given;
+}
+
+Model import_with_flags(const Options& options) {
+  const Stopwatch stopwatch;
+  const DeclaredInputs inputs = declared_inputs(options);
+  if (!options.builtin_model) log(LogLevel::Info, "Reading: {}", model_path(options));
+  for (const auto& [name, value] : options.fills) find_input(inputs, name, format("--fill{}", value));
+  const NamedTensors given = read_given_inputs(inputs, options);
+  ShapeFlags flags = options.shapes;
+  flags.batch = flags.batch.value_or(1);
+  const SettledShapes settled = settle_shapes(inputs, flags, given);
+  for (const std::string& decision : settled.decisions) log(LogLevel::Info, "{}", decision);
+  Graph graph =
+      options.builtin_model
+          ? builtin_model(settled.shapes)
+          : onnx::import_model(model_path(options), {.input_shapes = settled.shapes, .input_values = given});
+  return {std::move(graph), given, settled.bindings, stopwatch.milliseconds()};
+}
+
+Graph trimmed(const Graph& graph, int64_t drop, int64_t keep) {
+  const std::vector<const Node*> nodes = graph.sorted();
+  if (drop >= std::ssize(nodes))
+    fail("--trim {} leaves nothing of the graph's {} instructions", drop, nodes.size());
+  const int64_t end = std::ssize(nodes) - drop;
+  const int64_t begin = keep > 0 ? std::max<int64_t>(end - keep, 0) : 0;
+  return excerpt(graph, std::span(nodes).subspan(begin, end - begin)).graph;
+}
+
+std::string shell_word(const std::string& word) {
+  if (word.find_first_of(" \t\n\"'`$&|;<>()[]{}*?!#~\\") == std::string::npos) return word;
+  return "'" + join(word, "", [](char c) { return c == '\'' ? std::string(R"('\'')") : std::string(1, c); }) +
+         "'";
+}
+
+}  // namespace
+
+DeclaredInputs declared_inputs(const Options& options) {
+  if (!options.builtin_model) return onnx::read_inputs(model_path(options));
+  if (!options.operands.empty())
+    fail("--test takes the place of a model, but {} is given too", options.operands[0]);
+  return {{"a", {DType::F32, {4, 5}}}, {"b", {DType::F32, {5, 3}}}};
+}
+
+Model load_model(const Options& options) {
+  Model model = import_with_flags(options);
+  if (options.trim > 0 || options.trim_size > 0)
+    model.graph = trimmed(model.graph, options.trim, options.trim_size);
+  return model;
+}
+
+void apply_passes(Graph& graph, const Options& options) {
+  const CompileOptions& compile = options.compile;
+  for (const std::string& pass : options.passes) {
+    run_pass(graph, pass, {.precision = compile.precision, .narrow_io = compile.narrow_io});
+  }
+}
+
+Tensors make_inputs(const Model& model, const Options& options) {
+  const std::map<std::string, int64_t> limits = index_limits(model.graph, model.bindings);
+  Tensors inputs;
+  for (const auto& [name, value] : model.graph.inputs()) {
+    const Shape shape = evaluate(value.shape(), model.bindings);
+    if (model.given.contains(name)) {
+      inputs.push_back(model.given.at(name));
+    } else if (options.fills.contains(name)) {
+      inputs.push_back(filled_tensor(value.dtype(), shape, options.fills.at(name)));
+    } else {
+      // Among real inputs, a generated one is usually an oversight.
+      if (!model.given.empty())
+        log(LogLevel::Warning, "input {} has no file, so its values are generated", quote(name));
+      inputs.push_back(random_tensor(name, value.dtype(), shape, limits.at(name)));
+    }
+  }
+  try {
+    signature_of(model.graph).bind(inputs);
+  } catch (const InputError& error) {
+    throw InputMismatch(error.what());
+  }
+  return inputs;
+}
+
+std::string params_hint(const Options& options) {
+  return format("`ferrule params {}` lists the inputs",
+                options.builtin_model ? "--test" : shell_word(model_path(options)));
+}
+
+}  // namespace ferrule::cli

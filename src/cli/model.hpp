@@ -1,0 +1,31 @@
+// From the flags to a graph and the tensors to run it on.
+#pragma once
+
+#include "cli/shapes.hpp"
+
+namespace ferrule::cli {
+
+struct Model {
+  Graph graph;
+  /// The inputs that were given, in the graph's types.
+  NamedTensors given;
+  /// The size to run with, for each of the graph's symbols.
+  Bindings bindings;
+  double import_ms = 0;
+};
+
+DeclaredInputs declared_inputs(const Options& options);
+
+/// Reads the model and the --input files, settles the shapes, and trims. Runs no pass.
+Model load_model(const Options& options);
+
+/// -O and -p.
+void apply_passes(Graph& graph, const Options& options);
+
+/// One for each input of the graph: given, filled or generated.
+Tensors make_inputs(const Model& model, const Options& options);
+
+/// "`ferrule params model.onnx` lists the inputs".
+std::string params_hint(const Options& options);
+
+}  // namespace ferrule::cli

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+
+#include "api/compile.hpp"
+
+namespace ferrule::cli {
+
+/// Sizes as the flags give them: an interval of one value is a static size.
+struct ShapeFlags {
+  std::map<std::string, std::vector<Interval>> input_shapes;
+  std::map<std::string, Interval> dim_params;
+  std::optional<Interval> default_range;
+  std::optional<int64_t> batch;
+};
+
+/// Everything that a command line says.
+struct Options {
+  /// The model, the test folders or the operator.
+  std::vector<std::string> operands;
+  bool builtin_model = false;
+  bool force_onnx = false;
+  ShapeFlags shapes;
+
+  int64_t trim = 0;
+  int64_t trim_size = 0;
+  std::vector<std::string> passes;
+  bool text = false;
+  std::string output_file;
+
+  /// Paths by input name. An empty name stands for the model's only input.
+  std::map<std::string, std::string> input_files;
+  std::map<std::string, int64_t> fills;
+  std::string output_folder;
+
+  CompileOptions compile;
+  bool offload_copy = false;
+
+  int64_t iterations = 100;
+  bool detailed = false;
+  std::string report_file;
+
+  std::optional<double> rms_tol, atol, rtol;
+  bool per_instruction = false;
+  bool reduce = false;
+  bool bisect = false;
+};
+
+}  // namespace ferrule::cli

@@ -1,0 +1,107 @@
+#include "cli/session.hpp"
+
+#include <filesystem>
+
+#include "base/log.hpp"
+#include "base/npy.hpp"
+#include "cli/model.hpp"
+#include "cli/output.hpp"
+
+namespace ferrule::cli {
+namespace {
+
+std::shared_ptr<const Program> compile_with_flags(Graph graph, const Options& options) {
+  apply_passes(graph, options);
+  return compile(std::move(graph), options.compile);
+}
+
+void log_setup(const Session& session) {
+  const SetupTimes times = session.context.times();
+  log(LogLevel::Info, "Compilation time: {:.1f}ms",
+      session.import_ms + times.start_device + times.compile + times.bind + times.weights);
+  log(LogLevel::Info,
+      "  import {:.1f}ms, start device {:.1f}ms, compile {:.1f}ms, bind {:.1f}ms, weights {:.1f}ms",
+      session.import_ms, times.start_device, times.compile, times.bind, times.weights);
+  log(LogLevel::Info, "Memory: {} bytes of weights, {} bytes of scratch", session.context.weight_bytes(),
+      session.context.scratch_bytes());
+}
+
+void create_folder(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) fail("{}: cannot be made a folder: {}", path, error.message());
+}
+
+}  // namespace
+
+Session::Session(Graph graph, const Tensors& graph_inputs, const Options& options)
+    : program(compile_with_flags(std::move(graph), options)),
+      context(program),
+      offload_copy(options.offload_copy) {
+  for (size_t i = 0; i < graph_inputs.size(); ++i) {
+    inputs.push_back(graph_inputs[i].cast(program->signature().inputs[i].type.dtype));
+  }
+  context.set_inputs(inputs);
+}
+
+void Session::issue() {
+  if (offload_copy) {
+    context.run(inputs);
+  } else {
+    context.launch();
+  }
+}
+
+Tensors Session::run() {
+  context.launch();
+  context.finish();
+  return context.outputs();
+}
+
+std::string Session::step_line(size_t step) const {
+  const auto& [launch, solver] = context.steps()[step];
+  const std::string detail = launch ? launch->detail() : "empty";
+  const std::vector<std::string>& nodes = program->plan().steps[step].node_names;
+  return format("{} [{}{}{}]{}{}", describe_step(program->plan(), step), solver,
+                solver.empty() || detail.empty() ? "" : ": ", detail, nodes.empty() ? "" : " # ",
+                join(nodes, ", ", quote));
+}
+
+std::string Session::plan_text() const {
+  std::string text;
+  for (size_t step = 0; step < context.steps().size(); ++step) text += step_line(step) + '\n';
+  return text;
+}
+
+std::unique_ptr<Session> start_session(const Options& options) {
+  Model model = load_model(options);
+  const Tensors inputs = make_inputs(model, options);
+  if (!options.output_folder.empty()) create_folder(options.output_folder);
+  log(LogLevel::Info, "Compiling ...");
+  auto session = std::make_unique<Session>(std::move(model.graph), inputs, options);
+  session->import_ms = model.import_ms;
+  log_setup(*session);
+  print("{}", announce(session->program->target(), options));
+  if (options.text) emit_text(session->plan_text(), options);
+  return session;
+}
+
+std::string announce(const Target& target, const Options& options) {
+  if (options.compile.target == TargetKind::Best && target.name() == "cpu") {
+    log(LogLevel::Info, "No usable GPU, so the target is the CPU; --gpu says what is missing");
+  }
+  return format("Target: {} ({})", target.name(), target.device().description());
+}
+
+void save_outputs(Session& session, const Options& options) {
+  if (options.output_folder.empty()) return;
+  const Tensors outputs = session.context.outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const std::string path = std::filesystem::path(options.output_folder) / format("output_{}.npy", i);
+    write_npy(path, outputs[i]);
+    log(LogLevel::Info, "Saved {} to {}{}", quote(session.program->signature().outputs[i].name), path,
+        outputs[i].dtype() == DType::BF16 ? " as f32, since NumPy has no bf16" : "");
+  }
+}
+
+}  // namespace ferrule::cli

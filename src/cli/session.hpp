@@ -1,0 +1,37 @@
+#pragma once
+
+#include "cli/options.hpp"
+
+namespace ferrule::cli {
+
+/// A compiled graph, bound to its inputs and ready to launch.
+struct Session {
+  /// Runs -O and -p first. The inputs have the graph's types, which --narrow-io may then change.
+  Session(Graph graph, const Tensors& graph_inputs, const Options& options);
+
+  /// Issues a run, with the copies if the flags ask for them. `context.finish()` waits for it.
+  void issue();
+  /// Runs, and returns the outputs.
+  Tensors run();
+
+  /// A step with its solver and the user's nodes.
+  std::string step_line(size_t step) const;
+  std::string plan_text() const;
+
+  std::shared_ptr<const Program> program;
+  Context context;
+  Tensors inputs;
+  bool offload_copy;
+  double import_ms = 0;
+};
+
+/// Loads and compiles the model, prints the target and logs what that cost.
+std::unique_ptr<Session> start_session(const Options& options);
+
+/// "Target: gpu (NVIDIA H100 80GB HBM3 (sm_90))". Logs it when the default fell to the CPU.
+std::string announce(const Target& target, const Options& options);
+
+/// Writes the latest run's outputs if --save-outputs is given.
+void save_outputs(Session& session, const Options& options);
+
+}  // namespace ferrule::cli
