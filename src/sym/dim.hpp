@@ -44,7 +44,7 @@ class Dim {
   /// Whether this is one bare size symbol, and then its name.
   bool is_symbol() const;
   const std::string& symbol_name() const;
-  /// Whether this is one bare index variable, and then its id and extent.
+  /// Whether this is one bare index variable, and then its id and extent. The constant 0 has extent 1.
   bool is_index() const;
   int index_id() const;
   Dim extent() const;

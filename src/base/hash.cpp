@@ -1,0 +1,17 @@
+#include "base/hash.hpp"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "base/format.hpp"
+
+namespace ferrule {
+
+uint64_t hash64(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return ferrule::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+}  // namespace ferrule
