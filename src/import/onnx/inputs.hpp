@@ -1,0 +1,12 @@
+#pragma once
+
+#include "import/onnx/onnx.hpp"
+#include "import/onnx/proto.hpp"
+
+namespace ferrule::onnx {
+
+/// The graph's inputs, less those that have an initialiser, with their open dimensions settled.
+std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
+                                                        const ImportOptions& options);
+
+}  // namespace ferrule::onnx

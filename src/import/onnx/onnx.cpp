@@ -1,0 +1,39 @@
+#include "import/onnx/onnx.hpp"
+
+#include "import/onnx/blame.hpp"
+#include "import/onnx/inputs.hpp"
+#include "import/onnx/operators/table.hpp"
+#include "import/onnx/translate.hpp"
+
+namespace ferrule::onnx {
+
+std::vector<std::pair<std::string, Type>> read_inputs(const std::string& path) {
+  const auto file = MappedFile::open(path);
+  return blaming(path, [&] { return settle_inputs(parse_model(file->bytes()).graph, {}); });
+}
+
+Graph import_model(const std::string& path, const ImportOptions& options) {
+  const auto file = MappedFile::open(path);
+  return blaming(path, [&] {
+    const ModelProto model = parse_model(file->bytes());
+    check_operators(model);
+    TensorReader tensors(file, path);
+    return translate(model, tensors, options);
+  });
+}
+
+std::pair<std::string, Tensor> read_tensor(const std::string& path) {
+  const auto file = MappedFile::open(path);
+  return blaming(path, [&] {
+    const Tensor tensor = TensorReader(file, path).read(file->bytes()).load().copy();
+    return std::pair(std::string(tensor_name(file->bytes())), tensor);
+  });
+}
+
+std::vector<std::string> supported_operators() {
+  std::vector<std::string> names;
+  for (const auto& [name, importer] : all_importers()) names.emplace_back(name);
+  return names;
+}
+
+}  // namespace ferrule::onnx

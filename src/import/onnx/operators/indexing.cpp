@@ -1,0 +1,91 @@
+// Operators that pick elements by their position.
+#include "import/onnx/operators/common.hpp"
+
+namespace ferrule::onnx {
+namespace {
+
+Value index_input(Builder& b, const Call& call, size_t i, int min_rank, int max_rank) {
+  const Value indices = call.input(i, min_rank, max_rank);
+  if (!is_integer(indices.dtype())) fail("the indices are {}, not integers", to_string(indices.type()));
+  return b.cast(indices, DType::I64);
+}
+
+Results gather(Builder& b, const Call& call) {
+  const Value data = call.input(0);
+  return b.gather(data, call.axis(data.rank(), 0), {call.input(1)});
+}
+
+/// Each element comes from its own position, except along `axis`.
+Value take_along(Builder& b, Value data, int64_t axis, Value indices) {
+  Values coordinates;
+  for (int64_t i = 0; i < data.rank(); ++i)
+    coordinates.push_back(i == axis ? indices : b.iota(indices.shape(), i));
+  return b.gather(data, 0, coordinates);
+}
+
+Results gather_elements(Builder& b, const Call& call) {
+  const Value data = call.input(0);
+  return take_along(b, data, call.axis(data.rank(), 0), index_input(b, call, 1, data.rank(), data.rank()));
+}
+
+Results gather_nd(Builder& b, const Call& call) {
+  const Value data = call.input(0, 1), indices = index_input(b, call, 1, 1, max_rank);
+  const int64_t batch = call.integer("batch_dims", 0), last = indices.rank() - 1;
+  const int64_t depth = indices.dim(last).constant().value_or(0);
+  if (batch < 0 || batch > last || depth < 1 || depth > data.rank() - batch) {
+    fail("indices {} with batch_dims {} do not fit data {}", to_string(indices.shape()), batch,
+         to_string(data.shape()));
+  }
+  const Dims shape = sizes_of(indices, 0, last);
+  Values coordinates;
+  for (int64_t axis = 0; axis < batch; ++axis) coordinates.push_back(b.iota(shape, axis));
+  for (int64_t i = 0; i < depth; ++i) coordinates.push_back(b.reshape(b.slice(indices, last, i, 1), shape));
+  return b.gather(data, 0, coordinates);
+}
+
+Results reverse_sequence(Builder& b, const Call& call) {
+  const Value x = call.input(0, 2);
+  const Ints axes = checked_axes({call.integer("time_axis", 0), call.integer("batch_axis", 1)}, 2);
+  const Dims shape = sizes_of(x, 0, 2);
+  const Value time = b.iota(shape, axes[0]), batch = b.iota(shape, axes[1]);
+  const Value lengths = aligned_to(b, index_input(b, call, 1, 1, 1), axes[1], 2);
+  const Value source = b.where(b.apply(Fn::Less, time, lengths), b.sub(b.sub(lengths, 1.0), time), time);
+  return b.gather(x, 0, permuted(Values{source, batch}, axes));
+}
+
+Results one_hot(Builder& b, const Call& call) {
+  const Value indices = b.cast(call.input(0), DType::I64), values = call.input(2, 1, 1);
+  const Dim depth = call.known_dim(1);
+  expect_sizes(b, "the depth", {depth});
+  if (values.dim(0) != 2) fail("the values are {} but must be [off, on]", to_string(values.type()));
+  const int64_t axis = call.axis(indices.rank() + 1, -1);
+  Dims shape = indices.shape();
+  shape.insert(shape.begin() + axis, 1);
+  Value hot = b.reshape(indices, shape);
+  if (call.opset >= 11)
+    hot = b.where(b.apply(Fn::Less, hot, 0.0), b.add(hot, list_value(b, {depth}, {})), hot);
+  shape[axis] = depth;
+  const auto value = [&](int64_t i) { return b.reshape(b.slice(values, 0, i, 1), {}); };
+  return b.where(b.apply(Fn::Equal, hot, b.iota(shape, axis)), value(1), value(0));
+}
+
+Results trilu(Builder& b, const Call& call) {
+  const Value x = call.input(0, 2);
+  const Dims matrix = {x.dim(-2), x.dim(-1)};
+  const Value diagonal = b.sub(b.iota(matrix, 1), b.iota(matrix, 0));
+  const Value k = call.has_input(1) ? call.scalar_input(b, 1) : b.integer(DType::I64, 0);
+  const Value kept =
+      call.flag("upper", true) ? b.apply(Fn::LessEqual, k, diagonal) : b.apply(Fn::LessEqual, diagonal, k);
+  return b.where(kept, x, b.scalar(x.dtype(), 0));
+}
+
+}  // namespace
+
+Importers indexing_importers() {
+  return {
+      {"Gather", gather},  {"GatherElements", gather_elements},   {"GatherND", gather_nd},
+      {"OneHot", one_hot}, {"ReverseSequence", reverse_sequence}, {"Trilu", trilu},
+  };
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,93 @@
+// The parts of onnx.proto that we read. Every view points into the mapped file.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/tensor.hpp"
+
+namespace ferrule::onnx {
+
+/// Higher ranks are refused.
+constexpr size_t max_rank = 32;
+/// How deep graphs and function calls may nest.
+constexpr int max_nesting = 48;
+/// The most nodes, attributes and tensors in a file, and the most nodes once its functions are expanded.
+constexpr int64_t max_parts = int64_t{1} << 21;
+
+using Names = std::vector<std::string_view>;
+/// Versions by domain. The standard domain is "".
+using Opsets = std::map<std::string_view, int64_t>;
+
+struct GraphProto;
+
+/// A single number is a list of one.
+struct AttributeProto {
+  std::string_view name;
+  /// In a function's body: the attribute of the call that this one stands for.
+  std::string_view reference;
+  Ints integers;
+  std::vector<double> reals;
+  std::string_view text;
+  /// A serialised TensorProto.
+  std::string_view tensor;
+  std::shared_ptr<const GraphProto> graph;
+};
+
+struct NodeProto {
+  std::string_view name, domain, op_type, overload;
+  /// An empty name is an omitted input or output.
+  Names inputs, outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct DimensionProto {
+  /// Negative if open.
+  int64_t size = -1;
+  std::string_view name;
+};
+
+struct ValueInfoProto {
+  std::string_view name;
+  /// Absent for a sequence, a map or an optional.
+  std::optional<int64_t> element_type;
+  std::optional<std::vector<DimensionProto>> shape;
+};
+
+struct InitializerProto {
+  std::string_view name;
+  /// A serialised TensorProto.
+  std::string_view tensor;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<InitializerProto> initializers;
+  std::vector<ValueInfoProto> inputs;
+  Names outputs;
+  bool has_sparse_initializers = false;
+};
+
+struct FunctionProto {
+  GraphProto body;
+  std::vector<AttributeProto> defaults;
+  Opsets opsets;
+};
+
+struct ModelProto {
+  GraphProto graph;
+  Opsets opsets;
+  /// By domain, name and overload.
+  std::map<Names, FunctionProto> functions;
+
+  /// The model's own function that the node calls, or null.
+  const FunctionProto* callee(const NodeProto& node) const;
+};
+
+/// Bytes that are not a whole model are an InputError that says what they are instead.
+ModelProto parse_model(std::string_view bytes);
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,202 @@
+#include "import/onnx/tensor_reader.hpp"
+
+#include <unistd.h>
+
+#include <bit>
+#include <charconv>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "import/onnx/foreign_file.hpp"
+#include "import/onnx/proto.hpp"
+#include "import/onnx/wire.hpp"
+
+namespace ferrule::onnx {
+
+static_assert(std::endian::native == std::endian::little, "ONNX's bytes are used as they are");
+
+struct TensorReader::Header {
+  DType dtype = DType::F32;
+  Shape shape;
+  std::string_view raw;
+  bool is_external = false;
+  std::map<std::string_view, std::string_view> external;
+
+  int64_t bytes() const { return byte_size(dtype, element_count(shape)); }
+  void expect_bytes(int64_t found) const {
+    if (found == bytes()) return;
+    fail("{}{} needs {} bytes but the file holds {}; it is damaged, so export it again", name_of(dtype),
+         to_string(shape), bytes(), found);
+  }
+};
+
+namespace {
+
+using wire::delimited;
+using wire::varint;
+
+struct ElementType {
+  std::string_view name;
+  std::optional<DType> dtype;
+};
+
+// clang-format off
+constexpr ElementType element_types[] = {
+    {"undefined"}, {"float", DType::F32}, {"uint8", DType::U8}, {"int8", DType::I8}, {"uint16", DType::U16},
+    {"int16", DType::I16}, {"int32", DType::I32}, {"int64", DType::I64}, {"string"}, {"bool", DType::Bool},
+    {"float16", DType::F16}, {"double", DType::F64}, {"uint32", DType::U32}, {"uint64", DType::U64},
+    {"complex64"}, {"complex128"}, {"bfloat16", DType::BF16}, {"float8e4m3fn"}, {"float8e4m3fnuz"},
+    {"float8e5m2"}, {"float8e5m2fnuz"}, {"uint4"}, {"int4"}, {"float4e2m1"}, {"float8e8m0"}, {"uint2"},
+    {"int2"}, {"float6e2m3"}, {"float6e3m2"},
+};
+// clang-format on
+
+/// Visits the elements in the typed field, as runs of bytes. Narrow floats are stored by their bits.
+void each_typed_run(std::string_view message, DType dtype,
+                    const std::function<void(std::string_view)>& visit) {
+  const auto visit_bits = [&](auto value) {
+    if (dtype == DType::Bool) value = value != 0;
+    visit({reinterpret_cast<const char*>(&value), static_cast<size_t>(byte_size(dtype))});
+  };
+  const uint32_t field = dtype == DType::F32                          ? 4
+                         : dtype == DType::F64                        ? 10
+                         : dtype == DType::I64                        ? 7
+                         : dtype == DType::U32 || dtype == DType::U64 ? 11
+                                                                      : 5;
+  const bool is_fixed = dtype == DType::F32 || dtype == DType::F64;
+  for (wire::Reader reader = wire::open(message); reader.next(field);) {
+    const uint32_t found = reader.tag_and_type();
+    if (found == wire::fixed32(4)) {
+      visit_bits(reader.get_fixed32());
+    } else if (found == wire::fixed64(10)) {
+      visit_bits(reader.get_fixed64());
+    } else if (is_fixed && found == delimited(field)) {
+      visit(wire::bytes(reader));
+    } else if (!is_fixed && (found == varint(field) || found == delimited(field))) {
+      wire::each_integer(reader, visit_bits);
+    } else {
+      reader.skip();
+    }
+  }
+}
+
+Blob mapped(const MappedFile& file, DType dtype, const Shape& shape, std::string_view range) {
+  if (dtype != DType::Bool) return file.blob(dtype, shape, range);
+  // A file may say "true" with any byte.
+  return {dtype, shape,
+          [bytes = file.blob(DType::U8, shape, range)] { return bytes.load().cast(DType::Bool); }};
+}
+
+/// Judged by the text alone, since a download cache links each file to one outside the model's folder.
+bool stays_in_folder(std::string_view location) {
+  if (location.empty() || location[0] == '/' || location.find('\0') != std::string_view::npos) return false;
+  return format("/{}/", location).find("/../") == std::string::npos;
+}
+
+int64_t parse_count(std::string_view key, std::string_view text) {
+  int64_t value = -1;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, value).ptr != end || value < 0) {
+    fail("its external {} is {}, not a number of bytes; export the model again", key, quote(text));
+  }
+  return value;
+}
+
+}  // namespace
+
+DType element_type(int64_t code) {
+  if (code < 0 || code >= std::ssize(element_types)) fail("element type {} is not supported", code);
+  const auto& [name, dtype] = element_types[code];
+  if (!dtype) fail("element type {} is not supported; use bool, integers or floats of 16 to 64 bits", name);
+  return *dtype;
+}
+
+std::string_view tensor_name(std::string_view message) { return wire::find(message, 8); }
+
+TensorReader::TensorReader(std::shared_ptr<MappedFile> file, const std::string& path)
+    : file_(std::move(file)), folder_(path.substr(0, path.rfind('/') + 1)) {}
+
+TensorReader::Header TensorReader::parse_header(std::string_view message) {
+  Header header;
+  int64_t code = 0;
+  for (wire::Reader reader = wire::open(message); reader.next();) {
+    switch (reader.tag_and_type()) {
+      case varint(1):
+      case delimited(1):
+        wire::each_integer(reader, [&](int64_t size) {
+          if (header.shape.size() == max_rank) fail("it has more than {} axes, which is the limit", max_rank);
+          header.shape.push_back(size);
+        });
+        break;
+      case varint(2): code = reader.get_int64(); break;
+      case delimited(9): header.raw = wire::bytes(reader); break;
+      case delimited(13): {
+        const std::string_view entry = wire::bytes(reader);
+        header.external[wire::find(entry, 1)] = wire::find(entry, 2);
+        break;
+      }
+      case varint(14): header.is_external = reader.get_int64() == 1; break;
+      default: reader.skip();
+    }
+  }
+  header.dtype = element_type(code);
+  return header;
+}
+
+Blob TensorReader::read(std::string_view message) try {
+  const Header header = parse_header(message);
+  if (header.is_external) return read_external(header);
+  if (!header.raw.empty()) {
+    header.expect_bytes(std::ssize(header.raw));
+    return mapped(*file_, header.dtype, header.shape, header.raw);
+  }
+  int64_t found = 0;
+  each_typed_run(message, header.dtype, [&](std::string_view run) { found += std::ssize(run); });
+  header.expect_bytes(found);
+  return {header.dtype, header.shape, [file = file_, message, dtype = header.dtype, shape = header.shape] {
+            Tensor tensor(dtype, shape);
+            char* next = tensor.data<char>();
+            each_typed_run(message, dtype, [&](std::string_view run) { next += run.copy(next, run.size()); });
+            return tensor;
+          }};
+} catch (const protozero::exception&) {
+  fail("the tensor is truncated or damaged; download or export the file again");
+}
+
+Blob TensorReader::read_external(const Header& header) {
+  const auto entry = [&](std::string_view key, std::string_view absent) {
+    const auto found = header.external.find(key);
+    return found == header.external.end() ? absent : found->second;
+  };
+  if (header.external.contains("length")) header.expect_bytes(parse_count("length", entry("length", "")));
+  const int64_t offset = parse_count("offset", entry("offset", "0"));
+  const std::string_view location = entry("location", "");
+  const MappedFile& file = external_file(location);
+  if (header.bytes() > std::ssize(file.bytes()) - offset) {
+    fail(
+        "the weights file {} is too short: it has {} bytes, and {} are needed from offset {}; download it "
+        "again",
+        quote(location), file.bytes().size(), header.bytes(), offset);
+  }
+  return mapped(file, header.dtype, header.shape, file.bytes().substr(offset, header.bytes()));
+}
+
+const MappedFile& TensorReader::external_file(std::string_view location) {
+  std::shared_ptr<MappedFile>& file = external_files_[location];
+  if (file) return *file;
+  if (!stays_in_folder(location)) {
+    fail("the weights file {} is not inside the model's folder; save the model with its weights beside it",
+         quote(location));
+  }
+  const std::string path = folder_ + std::string(location);
+  if (access(path.c_str(), F_OK) != 0) {
+    fail("the weights file {} is missing; copy or download it into the model's folder", quote(path));
+  }
+  file = MappedFile::open(path);
+  if (is_lfs_pointer(file->bytes())) {
+    fail("the weights file {} is a Git LFS pointer; fetch it with `git lfs pull`", quote(location));
+  }
+  return *file;
+}
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+
+#include "base/mapped_file.hpp"
+
+namespace ferrule::onnx {
+
+/// The type with this TensorProto.DataType number. One that we lack is an InputError that names it.
+DType element_type(int64_t code);
+
+/// Turns the TensorProto messages of one file into blobs, which stay mapped if they are stored as plain
+/// bytes.
+class TensorReader {
+ public:
+  TensorReader(std::shared_ptr<MappedFile> file, const std::string& path);
+
+  /// `message` is a part of the file.
+  Blob read(std::string_view message);
+
+ private:
+  struct Header;
+  static Header parse_header(std::string_view message);
+  Blob read_external(const Header& header);
+  const MappedFile& external_file(std::string_view location);
+
+  std::shared_ptr<MappedFile> file_;
+  std::string folder_;
+  std::map<std::string_view, std::shared_ptr<MappedFile>> external_files_;
+};
+
+/// The name in a serialised TensorProto.
+std::string_view tensor_name(std::string_view message);
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,192 @@
+#include "import/onnx/translate.hpp"
+
+#include <set>
+#include <unordered_map>
+
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "import/onnx/blame.hpp"
+#include "import/onnx/inputs.hpp"
+#include "import/onnx/node_order.hpp"
+#include "import/onnx/operators/table.hpp"
+
+namespace ferrule::onnx {
+namespace {
+
+/// The node's name, or else its first output's.
+std::string_view display_name(const NodeProto& node) {
+  return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+}
+
+/// "Conv", "com.microsoft.Attention". Quoted only if it is no plain name.
+std::string operator_name(const NodeProto& node) {
+  const std::string name = format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type);
+  const std::string quoted = quote(name);
+  return name.empty() || quoted.size() > name.size() + 2 ? quoted : name;
+}
+
+Importer importer_of(const NodeProto& node) {
+  const auto found = all_importers().find(node.op_type);
+  return node.domain.empty() && found != all_importers().end() ? found->second : nullptr;
+}
+
+/// The names visible in one graph or function body.
+struct Scope {
+  /// A branch sees the graph around it; a function does not.
+  const Scope* outer = nullptr;
+  /// The innermost function call, whose attributes the nodes may refer to.
+  const Call* caller = nullptr;
+  int64_t opset = 0;
+  int depth = 0;
+  /// Starts the name of each node.
+  std::string prefix;
+  std::unordered_map<std::string_view, Value> values;
+
+  Value find(std::string_view name) const {
+    if (const auto found = values.find(name); found != values.end()) return found->second;
+    if (!outer) fail("nothing computes {}; the model is invalid, so export it again", quote(name));
+    return outer->find(name);
+  }
+};
+
+int64_t standard_opset(const Opsets& opsets, int64_t absent) {
+  return opsets.contains("") ? opsets.at("") : absent;
+}
+
+class Translator {
+ public:
+  Translator(const ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {}
+
+  Graph run(const ImportOptions& options) {
+    Scope scope{.opset = standard_opset(model_.opsets, 0)};
+    const auto inputs = settle_inputs(model_.graph, options);
+    for (const auto& [name, type] : inputs) {
+      const Value input = scope.values[name] = graph_.add_input(name, type);
+      const auto given = options.input_values.find(name);
+      if (given != options.input_values.end() && type_of(given->second) == type) {
+        known_.give(input, given->second);
+      }
+    }
+    const Values outputs = import_graph(model_.graph, scope);
+    if (outputs.empty()) fail("the model has no outputs; export it again");
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      graph_.add_output(std::string(model_.graph.outputs[i]), outputs[i]);
+    }
+    graph_.remove_dead();
+    return std::move(graph_);
+  }
+
+ private:
+  Values import_graph(const GraphProto& graph, Scope& scope) {
+    if (scope.depth > max_nesting) fail("functions nest more than {} deep, which is the limit", max_nesting);
+    if (graph.has_sparse_initializers) fail("sparse initialisers are not supported; store them densely");
+    for (const InitializerProto& initializer : graph.initializers) {
+      const Blob value =
+          blaming("tensor " + quote(initializer.name), [&] { return tensors_.read(initializer.tensor); });
+      scope.values[initializer.name] = Builder(graph_, std::string(initializer.name)).constant(value);
+    }
+    for (const NodeProto* node : in_dependency_order(graph)) {
+      if (++node_count_ > max_parts) fail("the model expands to more than {} nodes, the limit", max_parts);
+      const std::string_view name = display_name(*node);
+      Builder b(graph_, scope.prefix + std::string(name));
+      blaming(format("node {} ({})", quote(name), operator_name(*node)),
+              [&] { import_node(b, *node, scope); });
+    }
+    Values outputs;
+    for (std::string_view name : graph.outputs) outputs.push_back(scope.find(name));
+    return outputs;
+  }
+
+  void import_node(Builder& b, const NodeProto& node, Scope& scope) {
+    const Call call = make_call(node, scope);
+    const FunctionProto* function = model_.callee(node);
+    if (!function && scope.opset < 1) fail("the model names no opset for the standard operators");
+    const Values results =
+        function ? inline_function(*function, call, scope, b.node_name()) : importer_of(node)(b, call);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!call.wants_output(i)) continue;
+      if (i >= results.size() || !results[i])
+        fail("output {} ({}) is not supported", i, quote(node.outputs[i]));
+      const Type& type = results[i].type();
+      if (type.shape.size() > max_rank)
+        fail("the result has more than {} axes, which is the limit", max_rank);
+      if (is_static(type.shape)) element_count(evaluate(type.shape));
+      scope.values[node.outputs[i]] = known_.simplified(b, results[i]);
+      if (traces_) {
+        write_log(LogLevel::Info, format("{} {}: {} is {}", operator_name(node), quote(b.node_name()),
+                                         quote(node.outputs[i]), to_string(type)));
+      }
+    }
+  }
+
+  Call make_call(const NodeProto& node, const Scope& scope) {
+    Call call{.node = node, .opset = scope.opset, .known = known_, .tensors = tensors_};
+    for (std::string_view name : node.inputs)
+      call.operands.push_back(name.empty() ? Value() : scope.find(name));
+    for (const AttributeProto& attribute : node.attributes) {
+      if (attribute.reference.empty()) {
+        call.attributes[attribute.name] = &attribute;
+      } else if (scope.caller && scope.caller->has(attribute.reference)) {
+        call.attributes[attribute.name] = &scope.caller->attribute(attribute.reference);
+      }
+    }
+    call.inline_graph = [this, &scope](const GraphProto& graph) {
+      Scope inner{&scope, scope.caller, scope.opset, scope.depth + 1, scope.prefix};
+      return import_graph(graph, inner);
+    };
+    return call;
+  }
+
+  Results inline_function(const FunctionProto& function, Call call, const Scope& scope,
+                          const std::string& name) {
+    const std::vector<ValueInfoProto>& inputs = function.body.inputs;
+    if (call.operands.size() > inputs.size()) fail("the function takes only {} inputs", inputs.size());
+    call.operands.resize(inputs.size());
+    for (const AttributeProto& fallback : function.defaults)
+      call.attributes.emplace(fallback.name, &fallback);
+    Scope inner{nullptr, &call, standard_opset(function.opsets, scope.opset), scope.depth + 1, name + "/"};
+    for (size_t i = 0; i < inputs.size(); ++i) inner.values[inputs[i].name] = call.operands[i];
+    return import_graph(function.body, inner);
+  }
+
+  const ModelProto& model_;
+  TensorReader& tensors_;
+  Graph graph_;
+  KnownValues known_{graph_};
+  int64_t node_count_ = 0;
+  bool traces_ = is_enabled(Setting::TraceOnnxParser);
+};
+
+}  // namespace
+
+void check_operators(const ModelProto& model) {
+  std::set<std::string> unsupported;
+  std::set<const FunctionProto*> called;
+  for (std::vector<const GraphProto*> pending = {&model.graph}; !pending.empty();) {
+    const GraphProto& graph = *pending.back();
+    pending.pop_back();
+    const auto visit_subgraphs = [&](const std::vector<AttributeProto>& attributes) {
+      for (const AttributeProto& attribute : attributes) {
+        if (attribute.graph) pending.push_back(attribute.graph.get());
+      }
+    };
+    for (const NodeProto& node : graph.nodes) {
+      visit_subgraphs(node.attributes);
+      const FunctionProto* function = model.callee(node);
+      if (!function && !importer_of(node)) unsupported.insert(operator_name(node));
+      if (function && called.insert(function).second) {
+        pending.push_back(&function->body);
+        visit_subgraphs(function->defaults);
+      }
+    }
+  }
+  if (unsupported.empty()) return;
+  fail("unsupported operator{}: {}; `ferrule onnx --list` shows the supported ones",
+       unsupported.size() == 1 ? "" : "s", join(unsupported));
+}
+
+Graph translate(const ModelProto& model, TensorReader& tensors, const ImportOptions& options) {
+  return Translator(model, tensors).run(options);
+}
+
+}  // namespace ferrule::onnx
