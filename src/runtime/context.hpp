@@ -37,6 +37,8 @@ class Context {
 
  private:
   struct Binding;
+  Binding& bound() const;
+
   std::shared_ptr<const Program> program_;
   std::unique_ptr<Queue> queue_;
   std::unique_ptr<Binding> binding_;

@@ -1,0 +1,71 @@
+#include "api/compile.hpp"
+
+#include "base/log.hpp"
+#include "base/parallel.hpp"
+#include "base/settings.hpp"
+#include "base/stopwatch.hpp"
+#include "fuse/fuse.hpp"
+#include "passes/pipeline.hpp"
+#include "plan/plan_builder.hpp"
+#include "target/cpu/cpu.hpp"
+#include "target/cuda/cuda.hpp"
+#include "target/ref/ref.hpp"
+
+namespace ferrule {
+namespace {
+
+std::shared_ptr<Target> the_gpu() {
+  static const std::shared_ptr<Target> target = cuda::make_gpu_target();
+  return target;
+}
+
+std::shared_ptr<Target> the_emulator() {
+  static const std::shared_ptr<Target> target = cuda::make_emulated_target();
+  return target;
+}
+
+Plan make_plan(Graph graph, const Target& target, const CompileOptions& options) {
+  const PassOptions passes = {
+      .precision = options.precision,
+      .narrow_io = options.narrow_io,
+      .fast_math = options.fast_math,
+      .channel_alignment = target.channel_alignment(),
+      .claims = [&](const Node& node) { return has_solver(node, target, options.fast_math); },
+  };
+  if (options.target != TargetKind::Ref) {
+    optimize(graph, passes);
+    return fuse(graph, target, options.fast_math);
+  }
+  // The reference runs the graph as imported, unless it is asked for another precision.
+  if (options.precision) optimize(graph, passes);
+  return plan_node_by_node(graph);
+}
+
+}  // namespace
+
+std::shared_ptr<Target> open_target(TargetKind kind, int threads) {
+  switch (kind) {
+    case TargetKind::Ref: return make_ref_target(threads);
+    case TargetKind::Cpu: return make_cpu_target(threads);
+    case TargetKind::Gpu: return is_enabled(Setting::GpuEmulate) ? the_emulator() : the_gpu();
+    case TargetKind::Emulated: return the_emulator();
+    case TargetKind::Best: try { return the_gpu();
+      } catch (const InputError& missing) {
+        log(LogLevel::Info, "Using the CPU ({})", missing.what());
+        return make_cpu_target(threads);
+      }
+  }
+  FERRULE_UNREACHABLE();
+}
+
+std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& options) {
+  const ThreadLimit limit(options.threads);
+  const Stopwatch watch;
+  std::shared_ptr<Target> target = open_target(options.target, options.threads);
+  SetupTimes times = {.start_device = watch.milliseconds()};
+  Plan plan = make_plan(std::move(graph), *target, options);
+  times.compile = watch.milliseconds() - times.start_device;
+  return std::make_shared<const Program>(std::move(plan), std::move(target), options.threads, times);
+}
+
+}  // namespace ferrule

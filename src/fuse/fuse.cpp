@@ -1,0 +1,160 @@
+// Works from the outputs back. A value that some step needs in memory becomes the root of a region, which
+// takes in every producer that it can compute itself; what it still has to load is needed in turn.
+#include "fuse/fuse.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "fuse/lowering.hpp"
+#include "fuse/solver_steps.hpp"
+#include "fuse/views.hpp"
+
+namespace ferrule {
+namespace {
+
+/// Bounds a kernel's registers and compile time, and the depth of the lowering's recursion.
+constexpr size_t most_members = 96;
+
+class Fuser {
+ public:
+  Fuser(const Graph& graph, const Target& target, bool fast_math)
+      : graph_(graph),
+        target_(target),
+        fast_math_(fast_math),
+        order_(graph.sorted()),
+        position_(graph.node_limit()) {
+    for (size_t i = 0; i < order_.size(); ++i) position_[order_[i]->id()] = i;
+  }
+
+  Plan plan() && {
+    claim_epilogues();
+    Values results;
+    for (const Port& port : graph_.outputs()) results.push_back(dense_operand(port.value).stored);
+    need(results);
+
+    std::vector<Task> tasks;
+    for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
+      const Node& node = **next;
+      if (!needed_.contains(&node) || exported_.contains(&node) || node.is<Parameter>() ||
+          node.is<Constant>())
+        continue;
+      tasks.push_back(task_for(node));
+      need(tasks.back().inputs);
+    }
+    std::ranges::reverse(tasks);
+    return build_plan(graph_, std::move(tasks), results);
+  }
+
+ private:
+  size_t position(const Node* node) const { return position_[node->id()]; }
+
+  void need(const Values& values) {
+    for (const Value value : values) needed_.insert(&value.node());
+  }
+
+  /// Last first, so that a sum of two contractions goes to the later one, by when the other is in memory.
+  void claim_epilogues() {
+    for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
+      const Node& node = **next;
+      if (!(node.is<MatMul>() || node.is<Conv>()) || node.output().type().size() == 0) continue;
+      Task task = contraction_task(node, in_epilogue_, target_, fast_math_);
+      in_epilogue_.insert(task.nodes.begin(), task.nodes.end());
+      contractions_.emplace(task.nodes.back(), std::move(task));
+    }
+  }
+
+  Task task_for(const Node& node) {
+    if (const auto contraction = contractions_.find(&node); contraction != contractions_.end()) {
+      return std::move(contraction->second);
+    }
+    if (node.types().size() == 1 && node.output().type().size() == 0)
+      return {.outputs = node.outputs(), .nodes = {&node}};
+    if (is_fusible(node)) return region_task(node);
+    if (node.is<Attention>()) return attention_task(node, target_, fast_math_).value();
+    Task task = plain_task(node, fast_math_);
+    for (Value& input : task.inputs) input = dense_operand(input).stored;
+    return task;
+  }
+
+  Task region_task(const Node& root) {
+    std::unordered_set<const Node*> misfits;
+    while (true) {
+      const Group group = grow_group(root, misfits);
+      auto outcome = lower_group(group);
+      if (const auto* misfit = std::get_if<Misfit>(&outcome)) {
+        FERRULE_ASSERT(misfit->node != &root);
+        misfits.insert(misfit->node);
+        continue;
+      }
+      auto& lowered = std::get<Lowered>(outcome);
+      Task task = {.problem = {std::move(lowered.region), fast_math_},
+                   .inputs = std::move(lowered.inputs),
+                   .outputs = {root.output()},
+                   .nodes = {group.members.begin(), group.members.end()}};
+      std::ranges::sort(task.nodes, {}, [&](const Node* node) { return position(node); });
+      for (const Node* node : group.exports) {
+        task.outputs.push_back(node->output());
+        exported_.insert(node);
+      }
+      return task;
+    }
+  }
+
+  /// Visits producers last first, so that all of a node's users have been settled before it is.
+  Group grow_group(const Node& root, const std::unordered_set<const Node*>& misfits) const {
+    Group group = {.root = &root};
+    std::set<size_t> frontier = {position(&root)};
+    while (!frontier.empty() && group.members.size() < most_members) {
+      const Node& node = *order_[frontier.extract(*frontier.rbegin()).value()];
+      if (!is_fusible(node) || misfits.contains(&node) || in_epilogue_.contains(&node)) continue;
+      if (!is_view(node) && &node != &root) {
+        if (node.inputs().empty() || exported_.contains(&node)) continue;
+        const std::optional<size_t> use = first_use_outside(group, node);
+        // A step before this one could not read what this one stores.
+        if (use && *use < position(&root)) continue;
+        if (use) group.exports.push_back(&node);
+      }
+      if (!is_view(node) || &node == &root) group.members.insert(&node);
+      for (const Value input : node.inputs()) frontier.insert(position(&input.node()));
+    }
+    return group;
+  }
+
+  /// The earliest position at which a step other than the group's reads the node, through any views.
+  std::optional<size_t> first_use_outside(const Group& group, const Node& node) const {
+    std::optional<size_t> first;
+    const auto note = [&](size_t use) { first = std::min(first.value_or(use), use); };
+    if (needed_.contains(&node)) note(is_view(node) ? position(&node) : order_.size());
+    for (const Node* user : node.output().users()) {
+      if (group.members.contains(user)) continue;
+      if (!is_view(*user)) {
+        note(position(user));
+      } else if (const auto use = first_use_outside(group, *user)) {
+        note(*use);
+      }
+    }
+    return first;
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  bool fast_math_;
+  std::vector<const Node*> order_;
+  std::vector<size_t> position_;
+  /// By the last node of their epilogue.
+  std::unordered_map<const Node*, Task> contractions_;
+  std::unordered_set<const Node*> in_epilogue_, needed_, exported_;
+};
+
+}  // namespace
+
+Plan fuse(const Graph& graph, const Target& target, bool fast_math) {
+  return Fuser(graph, target, fast_math).plan();
+}
+
+bool has_solver(const Node& composite, const Target& target, bool fast_math) {
+  return composite.is<Attention>() && attention_task(composite, target, fast_math).has_value();
+}
+
+}  // namespace ferrule

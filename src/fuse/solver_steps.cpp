@@ -1,0 +1,107 @@
+#include "fuse/solver_steps.hpp"
+
+#include <algorithm>
+
+#include "fuse/lowering.hpp"
+#include "fuse/views.hpp"
+
+namespace ferrule {
+namespace {
+
+constexpr size_t longest_epilogue = 12;
+
+using Operands = std::vector<Operand>;
+
+/// The ways to present a node's operands, from all in place to all dense.
+std::vector<Operands> operand_choices(const Node& node) {
+  std::vector<Operands> choices = {{}};
+  for (const Value input : node.inputs()) {
+    const Operand dense = dense_operand(input);
+    const std::optional<Operand> strided = strided_operand(input);
+    const size_t count = choices.size();
+    for (size_t i = 0; i < count; ++i) {
+      if (strided && strided->stored != dense.stored) {
+        choices.push_back(Operands(choices[i]));
+        choices.back().push_back(dense);
+        choices[i].push_back(*strided);
+      } else {
+        choices[i].push_back(dense);
+      }
+    }
+  }
+  return choices;
+}
+
+Values stored_values(const Operands& operands) {
+  Values values;
+  for (const Operand& operand : operands) values.push_back(operand.stored);
+  return values;
+}
+
+/// The contraction, then the pointwise nodes that alone consume it.
+std::vector<const Node*> pointwise_chain(const Node& contraction,
+                                         const std::unordered_set<const Node*>& taken) {
+  std::vector<const Node*> chain = {&contraction};
+  while (chain.size() <= longest_epilogue && chain.back()->output().has_one_user()) {
+    const Node* next = chain.back()->output().users()[0];
+    if (taken.contains(next) || !(next->is<Elementwise>() || next->is<Cast>() || next->is<Reshape>())) break;
+    chain.push_back(next);
+  }
+  return chain;
+}
+
+Task make_task(const Operands& operands, std::span<const Node* const> chain, bool fast_math) {
+  const Node& contraction = *chain.front();
+  Lowered epilogue =
+      lower_epilogue({.root = chain.back(), .members = {chain.begin(), chain.end()}}, contraction);
+  Task task = {.problem = {.fast_math = fast_math},
+               .inputs = stored_values(operands),
+               .outputs = {chain.back()->output()},
+               .nodes = {chain.begin(), chain.end()}};
+  task.inputs.insert(task.inputs.end(), epilogue.inputs.begin(), epilogue.inputs.end());
+  if (contraction.is<Conv>()) {
+    task.problem.work =
+        ConvProblem{operands[0].view, operands[1].view, contraction.attrs<Conv>(), epilogue.region};
+  } else {
+    task.problem.work = MatMulProblem{operands[0].view, operands[1].view, epilogue.region};
+  }
+  return task;
+}
+
+bool suits_a_solver(const Problem& problem, const Target& target) {
+  return std::ranges::any_of(target.solvers_for(problem),
+                             [&](const Solver* solver) { return !solver->is_last_resort(problem); });
+}
+
+}  // namespace
+
+Task contraction_task(const Node& node, const std::unordered_set<const Node*>& taken, const Target& target,
+                      bool fast_math) {
+  const std::vector<const Node*> chain = pointwise_chain(node, taken);
+  const std::vector<Operands> choices = operand_choices(node);
+  for (const Operands& operands : choices) {
+    for (size_t length = chain.size(); length > 0; --length) {
+      // A reshape at the end adds nothing, and readers look through it to the value before.
+      if (chain[length - 1]->is<Reshape>()) continue;
+      Task task = make_task(operands, std::span(chain).first(length), fast_math);
+      if (suits_a_solver(task.problem, target)) return task;
+    }
+  }
+  const auto last =
+      std::find_if(chain.rbegin(), chain.rend(), [](const Node* link) { return !link->is<Reshape>(); });
+  return make_task(choices.front(), {chain.begin(), last.base()}, fast_math);
+}
+
+std::optional<Task> attention_task(const Node& node, const Target& target, bool fast_math) {
+  for (const Operands& operands : operand_choices(node)) {
+    AttentionProblem work = {
+        operands[0].view, operands[1].view, operands[2].view, {}, node.attrs<Attention>()};
+    if (operands.size() > 3) work.bias = operands[3].view;
+    Problem problem = {std::move(work), fast_math};
+    if (suits_a_solver(problem, target))
+      return Task{std::move(problem), stored_values(operands), node.outputs(), {&node}};
+  }
+  return std::nullopt;
+}
+
+}  // namespace ferrule

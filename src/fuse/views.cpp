@@ -1,0 +1,54 @@
+#include "fuse/views.hpp"
+
+#include <algorithm>
+
+#include "ops/builder.hpp"
+#include "region/indexing.hpp"
+
+namespace ferrule {
+
+bool is_view(const Node& node) {
+  return node.is<Reshape>() || node.is<Transpose>() || node.is<Broadcast>() || node.is<Slice>();
+}
+
+Dims point_behind(const Node& view, Dims point) {
+  const Dims& shape = view.input(0).shape();
+  if (view.is<Reshape>()) return reshaped(point, view.output().shape(), shape);
+  if (view.is<Transpose>()) return permuted(point, inverse_permutation(view.attrs<Transpose>().perm));
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) {
+      point[axis] = 0;
+    } else if (const auto* slice = view.op().as<Slice>()) {
+      point[axis] = slice->starts[axis] + point[axis] * slice->steps[axis];
+    }
+  }
+  return point;
+}
+
+std::optional<Operand> strided_operand(Value value) {
+  const Dims axes = point_in(value.shape());
+  Dims point = axes;
+  Value stored = value;
+  for (; is_view(stored.node()); stored = stored.node().input(0)) point = point_behind(stored.node(), point);
+
+  View view = {.dtype = value.dtype(),
+               .shape = value.shape(),
+               .offset = flatten(point, stored.shape()),
+               .is_constant = stored.node().is<Constant>()};
+  for (const Dim axis : axes) {
+    const std::optional<Dim> stride = linear_coefficient(view.offset, axis);
+    if (!stride) return std::nullopt;
+    view.strides.push_back(*stride);
+    view.offset = view.offset - *stride * axis;
+  }
+  return Operand{stored, std::move(view)};
+}
+
+Operand dense_operand(Value value) {
+  Operand operand = {value, View::dense(value.type())};
+  while (const Node* reshape = operand.stored.producer<Reshape>()) operand.stored = reshape->input(0);
+  operand.view.is_constant = operand.stored.node().is<Constant>();
+  return operand;
+}
+
+}  // namespace ferrule

@@ -1,0 +1,12 @@
+// All that a build without the CUDA toolkit has of this folder.
+#include "target/cuda/cuda.hpp"
+
+namespace ferrule::cuda {
+
+std::shared_ptr<Target> make_gpu_target() {
+  fail("no GPU: this build is CPU-only, since the CUDA toolkit was not found; install it and build again");
+}
+
+std::shared_ptr<Target> make_emulated_target() { return make_gpu_target(); }
+
+}  // namespace ferrule::cuda
