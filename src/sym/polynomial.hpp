@@ -1,4 +1,4 @@
-// How a Dim is stored. Private to sym/.
+// How a Dim is stored. Only sym/, and code that compiles a Dim to its own operations, look inside.
 #pragma once
 
 #include <atomic>

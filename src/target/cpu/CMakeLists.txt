@@ -1,1 +1,13 @@
+ferrule_require_header(hwy/highway.h libhwy-dev)
 ferrule_layer(target/cpu target_ref)
+
+if(NOT FERRULE_ONEDNN)
+  get_target_property(sources ferrule_target_cpu SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/onednn/[^/]*$")
+  set_target_properties(ferrule_target_cpu PROPERTIES SOURCES "${sources}")
+  return()
+endif()
+
+include(${PROJECT_SOURCE_DIR}/cmake/onednn.cmake)
+target_link_libraries(ferrule_target_cpu PRIVATE ferrule_onednn)
+set_source_files_properties(cpu.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_ONEDNN)

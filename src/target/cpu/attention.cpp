@@ -1,0 +1,175 @@
+// Attention on the micro-kernel. A task is a block of one head's queries: their scores against all keys fit
+// the cache, so they are computed, exponentiated and multiplied by the values without leaving it. A thread
+// packs a head's keys and values once for all its consecutive tasks.
+#include <limits>
+
+#include "target/cpu/gemm/panels.hpp"
+#include "target/cpu/operands.hpp"
+#include "target/cpu/simd/kernels.hpp"
+#include "target/cpu/solvers.hpp"
+
+namespace ferrule::cpu {
+namespace {
+
+constexpr int64_t most_block_queries = 48;
+
+/// The [rows, columns] matrix of one head of one batch.
+Matrix head_of(const StaticView& view, const void* buffer, int64_t batch, int64_t head) {
+  return {view.in(buffer) + (batch * view.strides[0] + head * view.strides[1]), view.strides[2],
+          view.strides[3]};
+}
+
+class AttentionLaunch : public Launch {
+ public:
+  AttentionLaunch(const AttentionProblem& problem, const Host& host)
+      : simd_(host.simd),
+        attention_(problem.attention),
+        q_(problem.q),
+        k_(problem.k),
+        v_(problem.v),
+        heads_(q_.shape[1]),
+        queries_(q_.shape[2]),
+        keys_{simd_, k_.shape[3], k_.shape[2]},
+        values_{simd_, v_.shape[2], v_.shape[3]},
+        score_stride_(round_up(keys_.columns, simd_.lanes)),
+        block_queries_(even_piece(queries_, most_block_queries, 6)),
+        blocks_(divide_up(queries_, block_queries_)),
+        multiply_(map_kernel(simd_, Fn::Mul, DType::F32)) {
+    if (problem.bias) bias_.emplace(*problem.bias);
+    Scratch scratch;
+    packed_keys_ = scratch.reserve_floats(keys_.size());
+    packed_values_ = scratch.reserve_floats(values_.size());
+    query_block_ = scratch.reserve_floats(block_queries_ * keys_.depth);
+    scores_ = scratch.reserve_floats(block_queries_ * score_stride_);
+    bias_row_ = scratch.reserve_floats(score_stride_);
+    mixed_ = scratch.reserve_floats(block_queries_ * simd_.panel_width);
+    const int64_t tasks = q_.shape[0] * heads_ * blocks_;
+    const double cycles = static_cast<double>(tasks) * static_cast<double>(keys_.size() + values_.size());
+    shares_ = {tasks, std::min(tasks, useful_threads(host, cycles)), scratch.bytes()};
+  }
+
+  void issue(Queue& /*queue*/, const Arguments& arguments) const override {
+    shares_.run(arguments.workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      const int64_t group = heads_ / k_.shape[1];
+      for (int64_t index = begin; index < end; ++index) {
+        const Task task = task_at(index);
+        if (index == begin || index % (group * blocks_) == 0) {
+          const Matrix keys = head_of(k_, arguments.inputs[1], task.batch, task.head / group);
+          keys_.pack({keys.first, keys.column_stride, keys.row_stride}, floats_at(scratch, packed_keys_));
+          values_.pack(head_of(v_, arguments.inputs[2], task.batch, task.head / group),
+                       floats_at(scratch, packed_values_));
+        }
+        float factors[most_block_queries];
+        score(task, arguments, scratch);
+        for (int64_t i = 0; i < task.count; ++i) factors[i] = weigh(task, i, arguments, scratch);
+        mix(task, factors, arguments, scratch);
+      }
+    });
+  }
+
+  int64_t workspace_bytes() const override { return shares_.workspace_bytes(); }
+  std::string detail() const override { return format("{} queries", block_queries_); }
+
+ private:
+  /// `count` queries from `first` on, the last of which sees `keys` keys.
+  struct Task {
+    int64_t batch, head, first, count, keys;
+  };
+
+  int64_t visible_keys(int64_t query) const {
+    return attention_.causal ? std::max<int64_t>(0, query + 1 + keys_.columns - queries_) : keys_.columns;
+  }
+
+  Task task_at(int64_t index) const {
+    const int64_t head = index / blocks_, first = index % blocks_ * block_queries_;
+    const int64_t count = std::min(block_queries_, queries_ - first);
+    return {head / heads_, head % heads_, first, count, visible_keys(first + count - 1)};
+  }
+
+  void score(const Task& task, const Arguments& arguments, std::byte* scratch) const {
+    float* queries = floats_at(scratch, query_block_);
+    copy_block(simd_, head_of(q_, arguments.inputs[0], task.batch, task.head).from(task.first, 0), task.count,
+               keys_.depth, queries, keys_.depth);
+    for (int64_t key = 0; key < task.keys; key += simd_.panel_width) {
+      simd_.multiply({.a = queries,
+                      .a_stride = keys_.depth,
+                      .b = floats_at(scratch, packed_keys_) + keys_.start(key),
+                      .c = floats_at(scratch, scores_) + key,
+                      .c_stride = score_stride_,
+                      .rows = task.count,
+                      .depth = keys_.depth,
+                      .width = keys_.width(key)});
+    }
+  }
+
+  /// Turns a query's scores into weights, and returns the factor that makes them sum to 1.
+  float weigh(const Task& task, int64_t i, const Arguments& arguments, std::byte* scratch) const {
+    float* scores = floats_at(scratch, scores_) + i * score_stride_;
+    const int64_t visible = visible_keys(task.first + i);
+    static constexpr float no_bias = 0;
+    Lanes bias{&no_bias, true};
+    if (bias_) {
+      const Matrix row = head_of(*bias_, arguments.inputs[3], task.batch, task.head).from(task.first + i, 0);
+      float* copy = floats_at(scratch, bias_row_);
+      if (!row.has_f32_rows()) copy_elements(simd_, row.first, row.column_stride, copy, 1, visible);
+      bias = {row.has_f32_rows() ? row.first.data<float>() : copy};
+    }
+    const float sum = simd_.exponentiate_scores(scores, static_cast<float>(attention_.scale), bias, visible);
+    std::fill(scores + visible, scores + task.keys, 0);
+    if (sum != 0) return 1 / sum;
+    return attention_.zero_masked_rows || keys_.columns == 0 ? 0 : std::numeric_limits<float>::quiet_NaN();
+  }
+
+  void mix(const Task& task, const float* factors, const Arguments& arguments, std::byte* scratch) const {
+    const int64_t stride = heads_ * values_.columns;
+    const Elements output = q_.type.at(arguments.outputs[0]) +
+                            ((task.batch * queries_ + task.first) * stride + task.head * values_.columns);
+    float* mixed = floats_at(scratch, mixed_);
+    for (int64_t column = 0; column < values_.columns; column += simd_.panel_width) {
+      const int64_t width = values_.width(column);
+      simd_.multiply({.a = floats_at(scratch, scores_),
+                      .a_stride = score_stride_,
+                      .b = floats_at(scratch, packed_values_) + values_.start(column),
+                      .c = mixed,
+                      .c_stride = width,
+                      .rows = task.count,
+                      .depth = task.keys,
+                      .width = width});
+      for (int64_t i = 0; i < task.count; ++i) {
+        const Lanes args[] = {{mixed + i * width}, {factors + i, true}};
+        multiply_(args, mixed + i * width, width);
+        copy_elements(simd_, mixed + i * width, output + (i * stride + column), values_.used(column));
+      }
+    }
+  }
+
+  const Simd& simd_;
+  Attention attention_;
+  StaticView q_, k_, v_;
+  std::optional<StaticView> bias_;
+  int64_t heads_, queries_;
+  /// The keys transposed, and the values.
+  Panels keys_, values_;
+  int64_t score_stride_, block_queries_, blocks_;
+  MapKernel multiply_;
+  /// Places in the scratch memory.
+  int64_t packed_keys_, packed_values_, query_block_, scores_, bias_row_, mixed_;
+  Shares shares_;
+};
+
+Refusal refusal(const Problem& problem) {
+  const auto* attention = problem.as<AttentionProblem>();
+  if (!attention) return "not attention";
+  if (!widens_to_f32(attention->q.dtype)) return "not f32 or a narrow float";
+  return std::nullopt;
+}
+
+std::unique_ptr<Launch> launch(const Problem& problem, const Host& host) {
+  return std::make_unique<AttentionLaunch>(std::get<AttentionProblem>(problem.work), host);
+}
+
+}  // namespace
+
+const Method attention_method = {"attention", refusal, launch};
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,79 @@
+#include "target/cpu/simd/copy.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/convert.hpp"
+
+namespace ferrule::cpu {
+namespace {
+
+constexpr std::byte zero[sizeof(double)] = {};
+
+/// Calls `body` with the element's width as a constant, so that its memcpy is one move.
+template <class Body>
+void with_width(int64_t width, Body body) {
+  switch (width) {
+    case 1: return body(std::integral_constant<int64_t, 1>());
+    case 2: return body(std::integral_constant<int64_t, 2>());
+    case 4: return body(std::integral_constant<int64_t, 4>());
+    default: return body(std::integral_constant<int64_t, 8>());
+  }
+}
+
+void move(Elements from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t count) {
+  const std::byte* source = from.data();
+  if (from_stride == 1 && to_stride == 1) {
+    std::memcpy(to, source, count * from.width());
+    return;
+  }
+  with_width(from.width(), [=](auto width) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) {
+      std::memmove(to + i * to_stride * width, source + i * from_stride * width, width);
+    }
+  });
+}
+
+void convert_dense(const Simd& simd, Elements from, Elements to, int64_t count) {
+  if (const ConvertKernel kernel = simd.conversion(from.dtype(), to.dtype())) {
+    kernel(from.data(), to.data(), count);
+  } else {
+    convert(from.dtype(), from.data(), to.dtype(), to.data(), count);
+  }
+}
+
+}  // namespace
+
+void copy_elements(const Simd& simd, Elements from, int64_t from_stride, Elements to, int64_t to_stride,
+                   int64_t count) {
+  if (from.dtype() == to.dtype()) return move(from, from_stride, to.data(), to_stride, count);
+  if (from_stride == 1 && to_stride == 1) return convert_dense(simd, from, to, count);
+  constexpr int64_t chunk = 256;
+  alignas(64) std::byte gathered[chunk * sizeof(double)], converted[chunk * sizeof(double)];
+  for (int64_t done = 0; done < count; done += chunk) {
+    const int64_t size = std::min(chunk, count - done);
+    move(from + done * from_stride, from_stride, gathered, 1, size);
+    convert_dense(simd, from.at(gathered), to.at(converted), size);
+    move(to.at(converted), 1, (to + done * to_stride).data(), to_stride, size);
+  }
+}
+
+void gather_elements(Elements from, const int64_t* offsets, void* to, int64_t count) {
+  with_width(from.width(), [=](auto width) {
+    for (int64_t i = 0; i < count; ++i) {
+      const std::byte* source = offsets[i] < 0 ? zero : from.data() + offsets[i] * width;
+      std::memcpy(static_cast<std::byte*>(to) + i * width, source, width);
+    }
+  });
+}
+
+void scatter_elements(const void* from, Elements to, const int64_t* offsets, int64_t count) {
+  with_width(to.width(), [=](auto width) {
+    for (int64_t i = 0; i < count; ++i) {
+      std::memcpy(to.data() + offsets[i] * width, static_cast<const std::byte*>(from) + i * width, width);
+    }
+  });
+}
+
+}  // namespace ferrule::cpu

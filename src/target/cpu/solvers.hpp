@@ -1,0 +1,28 @@
+// The CPU's ways to solve a problem. `refusal` sees symbolic sizes; `launch` sees known ones.
+#pragma once
+
+#include "base/error.hpp"
+#include "target/cpu/host.hpp"
+#include "tune/solver.hpp"
+
+namespace ferrule::cpu {
+
+using Refusal = std::optional<std::string>;
+
+struct Method {
+  std::string_view name;
+  Refusal (*refusal)(const Problem& problem);
+  std::unique_ptr<Launch> (*launch)(const Problem& problem, const Host& host);
+};
+
+/// Convolutions and matrix products in oneDNN. Defined only in builds with that library.
+extern const Method onednn_method;
+/// The same on our own micro-kernel, for f32 and the narrow floats.
+extern const Method gemm_method;
+extern const Method attention_method;
+/// Regions, and any contraction as a last resort.
+extern const Method tiles_method;
+
+std::shared_ptr<Target> make_target(const Host& host);
+
+}  // namespace ferrule::cpu

@@ -1,0 +1,108 @@
+// A region with known sizes, as a program over tiles.
+//
+// One variable of the space, the lane variable, is cut into tiles; the others are counted by loops. An
+// operation computes a value for a whole tile with one call of a kernel. A value that is the same in every
+// lane is one element, and so is all that follows from it. That is found out while running, so a tile that
+// lies wholly inside or outside a guard costs no masking.
+#pragma once
+
+#include <array>
+
+#include "device/device.hpp"
+#include "region/region.hpp"
+#include "target/cpu/host.hpp"
+#include "target/cpu/simd/copy.hpp"
+
+namespace ferrule::cpu {
+
+/// `constant + stride * lane variable + sum of coefficient * value`, where a value is a loop's counter, a
+/// lookup or a part of the expression that is not linear.
+struct Offset {
+  struct Part {
+    int value;
+    int64_t coefficient;
+  };
+  int64_t constant = 0, stride = 0;
+  std::vector<Part> parts = {};
+};
+
+enum class Action : uint8_t {
+  /// The I64 `offset`.
+  Index,
+  /// Whether no guard is negative.
+  Inside,
+  /// Element `offset` of input `slot`, where the Inside `args[0]` holds, if there is one.
+  Load,
+  /// `map(args...)`.
+  Map,
+  /// A Map that is only one of its operands when the condition is uniform.
+  Select,
+  /// `fold(args[0])`.
+  Fold,
+  /// `args[0]` cast to `stored`.
+  Convert,
+  /// `args[0]` as a position below `extent`. Faults where the Inside `args[1]` holds, if there is one.
+  Lookup,
+  /// `args[0]` itself, without a copy.
+  Alias,
+  /// Writes `args[0]` to element `offset` of output `slot`.
+  Store,
+};
+
+struct Operation {
+  Action action;
+  int result = -1;
+  std::vector<int> args = {};
+  /// The types of `args[0]` and the result as kernels hold them, and of the elements in memory.
+  Elements operand = nullptr, held = nullptr, stored = nullptr;
+  MapKernel map = nullptr;
+  FoldKernel fold = nullptr;
+  int slot = 0;
+  Offset offset = {};
+  std::vector<Offset> guards = {};
+  int64_t extent = 0;
+  /// A Map that writes straight to element `offset` of output `slot`, sparing its Store the copy.
+  bool in_place = false;
+};
+
+/// Where a value lives: in the scratch memory, or here if it is a literal.
+struct Register {
+  int64_t position = 0;
+  std::optional<std::array<std::byte, 8>> literal = std::nullopt;
+};
+
+struct Loop {
+  int counter;
+  int64_t extent;
+};
+
+/// A reduction ends a pass over the row, since what follows needs its result.
+struct Pass {
+  std::vector<Operation> once, along_row;
+};
+
+struct TileProgram {
+  std::vector<Register> registers;
+  /// The lane variable's loop counts tiles. Tile `t` runs from `cuts[t]` to `cuts[t + 1]`.
+  std::vector<Loop> outer, row;
+  int tile_counter = 0;
+  Ints cuts;
+  int64_t row_steps = 1;
+  std::vector<Pass> passes;
+  /// Where the table of values, and a tile each of offsets and of elements in transit, lie in the scratch
+  /// memory.
+  int64_t values = 0, offsets = 0, transit = 0;
+  Shares shares;
+};
+
+/// What a register holds just now. An Inside that is true on just one range of lanes says which.
+struct TileValue : Lanes {
+  int32_t true_from = 0, true_to = 0;
+};
+
+/// `region` is simplified and has no symbols.
+TileProgram lower(const Region& region, const Host& host);
+
+void run(const TileProgram& program, const Simd& simd, const Arguments& arguments);
+
+}  // namespace ferrule::cpu
