@@ -1,0 +1,1 @@
+"""Ferrule beside its peers. `python -m bench.gpu` and `python -m bench.cpu` produce the figures."""
