@@ -1,0 +1,163 @@
+"""Makes the long tests' model files, as a user would export them. Trained ones come from huggingface.co.
+
+Usage: python tests/long/exports.py FOLDER [NAME...]
+"""
+
+import itertools
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import helper, numpy_helper
+
+
+class WithMask(torch.nn.Module):
+    """A transformers model as a function from token ids and a padding mask to its first output."""
+
+    def __init__(self, model, **options):
+        super().__init__()
+        self.model, self.options = model, options
+
+    def forward(self, input_ids, attention_mask):
+        return self.model(input_ids=input_ids, attention_mask=attention_mask, **self.options)[0]
+
+
+def export(model, inputs, path, exporter, open_axes=None):
+    options = {}
+    if open_axes and exporter == "dynamo":
+        options["dynamic_shapes"] = [open_axes for _ in inputs]
+    elif open_axes:
+        options["dynamic_axes"] = {name: open_axes for name in [*inputs, "output"]}
+    with torch.no_grad():
+        torch.onnx.export(
+            model.eval(),
+            tuple(inputs.values()),
+            path,
+            input_names=list(inputs),
+            output_names=["output"],
+            opset_version=18,
+            dynamo=exporter == "dynamo",
+            verbose=False,
+            **options,
+        )
+
+
+def export_text_model(model, path, exporter, is_open):
+    mask = torch.ones(2, 16, dtype=torch.int64)
+    mask[1, 11:] = 0  # Tracing a mask of all ones would drop the masking from the graph.
+    inputs = {"input_ids": torch.randint(0, 100, (2, 16)), "attention_mask": mask}
+    export(model, inputs, path, exporter, {0: "batch", 1: "length"} if is_open else None)
+
+
+def with_random_vectors(model):
+    """The usual zeros and ones would hide a dropped bias or scale."""
+    for parameter in model.parameters():
+        if parameter.dim() == 1:
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    return model
+
+
+def tiny_transformer(family, exporter, shapes, attention, path):
+    import transformers
+
+    size = dict(vocab_size=100, hidden_size=64, num_hidden_layers=2, num_attention_heads=2)
+    size.update(max_position_embeddings=64, initializer_range=0.1, attn_implementation=attention)
+    if family == "bert":
+        model = WithMask(transformers.BertModel(transformers.BertConfig(intermediate_size=128, **size)))
+    else:
+        config = transformers.GPT2Config(bos_token_id=0, eos_token_id=0, **size)
+        model = WithMask(transformers.GPT2LMHeadModel(config), use_cache=False)
+    export_text_model(with_random_vectors(model), path, exporter, shapes == "open")
+
+
+def tiny_cnn(family, exporter, shapes, path):
+    from torchvision import models
+
+    model = {
+        "densenet": lambda: models.DenseNet(8, (2, 2, 2), 16, num_classes=10),
+        "mobilenet": lambda: models.mobilenet_v3_small(width_mult=0.5, num_classes=10),
+    }[family]()
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1.0
+            torch.nn.init.uniform_(module.weight, 0.4, 0.8)
+            torch.nn.init.uniform_(module.bias, 0.5, 1.0)
+    with torch.no_grad():
+        with_random_vectors(model).train()(torch.randn(8, 3, 64, 64))  # Calibrates the batch norms.
+    export(
+        model,
+        {"image": torch.randn(2, 3, 64, 64)},
+        path,
+        exporter,
+        {0: "batch"} if shapes == "open" else None,
+    )
+
+
+def timm_model(name, exporter, path):
+    import timm
+
+    export(timm.create_model(name, pretrained=True), {"image": torch.randn(1, 3, 224, 224)}, path, exporter)
+
+
+def distilgpt2(path):
+    import transformers
+
+    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+    export_text_model(WithMask(model, use_cache=False), path, "dynamo", is_open=True)
+
+
+def minilm(path):
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
+def with_fp16_weights(make, path):
+    """Halves the file: large weights are stored in fp16 and cast back to fp32."""
+    make(path)
+    model = onnx.load(path)
+    casts = []
+    for tensor in model.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and np.prod(tensor.dims) > 1024:
+            stored = f"{tensor.name}.fp16"
+            casts.append(helper.make_node("Cast", [stored], [tensor.name], to=onnx.TensorProto.FLOAT))
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor).astype(np.float16), stored))
+    nodes = [*casts, *model.graph.node]
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    onnx.save(model, path)
+
+
+EXPORTERS, SHAPES = ["script", "dynamo"], ["static", "open"]
+RECIPES = {
+    "minilm": minilm,
+    "minilm-fp16-weights": partial(with_fp16_weights, minilm),
+    "resnet18": partial(timm_model, "resnet18.a1_in1k", "script"),
+    "resnet18-fp16-weights": partial(with_fp16_weights, partial(timm_model, "resnet18.a1_in1k", "script")),
+    "resnet50": partial(timm_model, "resnet50.a1_in1k", "dynamo"),
+    "distilgpt2": distilgpt2,
+}
+for form in itertools.product(["bert", "gpt2"], EXPORTERS, SHAPES, ["sdpa", "eager"]):
+    RECIPES["-".join(["tiny", *form])] = partial(tiny_transformer, *form)
+for form in itertools.product(["densenet", "mobilenet"], EXPORTERS, SHAPES):
+    RECIPES["-".join(["tiny", *form])] = partial(tiny_cnn, *form)
+
+
+def make(name, folder):
+    """Writes FOLDER/NAME.onnx, which appears only once it and its weights file are whole."""
+    staging = folder / f".{name}"
+    staging.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(0)
+    RECIPES[name](staging / f"{name}.onnx")
+    for file in sorted(staging.iterdir(), key=lambda file: file.suffix == ".onnx"):
+        file.replace(folder / file.name)
+    staging.rmdir()
+
+
+if __name__ == "__main__":
+    for name in sys.argv[2:] or RECIPES:
+        make(name, Path(sys.argv[1]))
