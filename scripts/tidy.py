@@ -4,6 +4,7 @@ A header is checked through the sources that include it. Passes are remembered i
 under a hash that does not depend on where the checkout lies.
 """
 
+import functools
 import hashlib
 import json
 import os
@@ -57,9 +58,16 @@ def units_for(paths: set[Path]) -> list[Unit]:
     return chosen
 
 
+@functools.cache
+def gcc_headers() -> str:
+    """Where omp.h is. Debian's copy for clang would replace any other LLVM's OpenMP package."""
+    return subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
+
+
 def passes(unit: Unit, record: Path) -> bool:
     start = time.perf_counter()
     command = [TIDY, "--quiet", "-p", str(ROOT / "build"), str(unit.source)]
+    command.append(f"--extra-arg=-idirafter{gcc_headers()}")
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     findings = f"\n{result.stdout}{result.stderr}" if result.returncode else ""
     print(f"{time.perf_counter() - start:5.1f} s  {unit.source.relative_to(ROOT)}{findings}", flush=True)
