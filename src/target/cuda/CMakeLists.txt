@@ -1,1 +1,26 @@
+if(NOT FERRULE_HAS_CUDA)
+  add_library(ferrule_target_cuda STATIC absent.cpp)
+  target_link_libraries(ferrule_target_cuda PUBLIC ferrule_tune)
+  return()
+endif()
+
 ferrule_layer(target/cuda tune)
+set_source_files_properties(absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
+target_include_directories(ferrule_target_cuda SYSTEM PRIVATE ${FERRULE_CUDA_INCLUDE})
+target_link_libraries(ferrule_target_cuda PRIVATE ${CMAKE_DL_LIBS})
+
+cmake_path(GET FERRULE_CUDA_INCLUDE PARENT_PATH toolkit)
+set_source_files_properties(driver/library.cpp PROPERTIES COMPILE_DEFINITIONS "FERRULE_TOOLKIT=\"${toolkit}\"")
+set_source_files_properties(emulator/host_compiler.cpp PROPERTIES COMPILE_DEFINITIONS
+                            "FERRULE_HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
+
+# Kernels are compiled when a model is, so the library carries their text.
+set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_headers.cpp)
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${kernels}/*.cuh)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${kernels} -DOUTPUT=${embedded} -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS ${headers} embed.cmake
+  VERBATIM)
+target_sources(ferrule_target_cuda PRIVATE ${embedded})

@@ -1,0 +1,34 @@
+// What the card and the emulator share: the bookkeeping of requested kernels.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "target/cuda/driver/toolchain.hpp"
+
+namespace ferrule::cuda {
+
+class CompilingGpu : public Gpu {
+ public:
+  bool is_host() const final { return false; }
+  std::shared_ptr<const Function> request(KernelSource source) final;
+  /// After a failure, the kernels of that call are compiled again only if they are requested again.
+  void compile_requested() final;
+
+ protected:
+  using Functions = std::map<std::string, std::unique_ptr<const Function>>;
+
+  /// Returns each of `kernels` under its name. They are never launched on an empty grid.
+  virtual Functions load(const Batch& kernels) = 0;
+
+ private:
+  class Promised;
+
+  /// Held for a whole compilation, so that a caller also waits for its kernels that another thread took.
+  std::mutex compiling_;
+  std::mutex requesting_;
+  std::map<std::string, std::shared_ptr<Promised>> functions_;
+  std::map<std::string, KernelSource> requested_;
+};
+
+}  // namespace ferrule::cuda

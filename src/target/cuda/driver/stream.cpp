@@ -1,0 +1,101 @@
+#include "target/cuda/driver/stream.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/error.hpp"
+
+namespace ferrule::cuda {
+
+Staging::Staging(const CardContext& context) {
+  memory_ = context.allocate_pinned(pieces_.size() * piece_bytes);
+  for (Piece& piece : pieces_) {
+    CUevent event = nullptr;
+    FERRULE_CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
+    piece.drained = context.own(event, driver().cuEventDestroy);
+  }
+}
+
+void Staging::upload(CUstream stream, CUdeviceptr device, const std::byte* host, size_t bytes) {
+  for (size_t done = 0; done < bytes; done += piece_bytes) {
+    const size_t size = std::min(piece_bytes, bytes - done), index = next_++ % pieces_.size();
+    Piece& piece = pieces_[index];
+    std::byte* pinned = static_cast<std::byte*>(memory_.get()) + index * piece_bytes;
+    const std::scoped_lock lock(piece.mutex);
+    FERRULE_CU(cuEventSynchronize, piece.drained.get());
+    std::memcpy(pinned, host + done, size);
+    FERRULE_CU(cuMemcpyHtoDAsync, device + done, pinned, size, stream);
+    FERRULE_CU(cuEventRecord, piece.drained.get(), stream);
+  }
+}
+
+Stream::Stream(std::shared_ptr<const CardContext> context, Staging& staging,
+               std::shared_ptr<const Device> card)
+    : context_(std::move(context)), staging_(staging) {
+  context_->make_current();
+  CUstream stream = nullptr;
+  FERRULE_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  handle_ = context_->own(stream, [card = std::move(card)](CUstream dying) {
+    driver().cuStreamSynchronize(dying);
+    driver().cuStreamDestroy(dying);
+  });
+}
+
+void Stream::synchronize() {
+  FERRULE_ASSERT(!is_recording_);
+  context_->make_current();
+  FERRULE_CU(cuStreamSynchronize, handle());
+}
+
+std::shared_ptr<CUgraph_st> Stream::capture(const std::function<void()>& issue) {
+  FERRULE_ASSERT(!is_recording_);
+  context_->make_current();
+  // Thread-local, so that other threads may allocate and synchronise meanwhile.
+  FERRULE_CU(cuStreamBeginCapture, handle(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  is_recording_ = true;
+  std::exception_ptr failure;
+  try {
+    issue();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  is_recording_ = false;
+  CUgraph graph = nullptr;
+  const CUresult result = driver().cuStreamEndCapture(handle(), &graph);
+  auto owned = graph ? context_->own(graph, driver().cuGraphDestroy) : nullptr;
+  if (failure) std::rethrow_exception(failure);
+  check(result, "cuStreamEndCapture");
+  return owned;
+}
+
+std::function<void()> Stream::record(std::function<void()> issue) {
+  const auto graph = capture(issue);
+  size_t nodes = 0;
+  FERRULE_CU(cuGraphGetNodes, graph.get(), nullptr, &nodes);
+  if (nodes == 0) return [] {};
+  CUgraphExec instance = nullptr;
+  FERRULE_CU(cuGraphInstantiateWithFlags, &instance, graph.get(), 0);
+  // The deleter holds the stream, and through it the kernels, until the graph is gone.
+  auto executable =
+      context_->own(instance, [stream = handle_](CUgraphExec dying) { driver().cuGraphExecDestroy(dying); });
+  FERRULE_CU(cuGraphUpload, instance, handle());
+  return [context = context_, stream = handle(), executable = std::move(executable)] {
+    context->make_current();
+    FERRULE_CU(cuGraphLaunch, executable.get(), stream);
+  };
+}
+
+void Stream::upload(void* device, const void* host, int64_t bytes) {
+  FERRULE_ASSERT(!is_recording_);
+  context_->make_current();
+  staging_.upload(handle(), device_address(device), static_cast<const std::byte*>(host), bytes);
+}
+
+void Stream::download(void* host, const void* device, int64_t bytes) {
+  FERRULE_ASSERT(!is_recording_);
+  context_->make_current();
+  if (bytes > 0) FERRULE_CU(cuMemcpyDtoHAsync, host, device_address(device), bytes, handle());
+  synchronize();
+}
+
+}  // namespace ferrule::cuda

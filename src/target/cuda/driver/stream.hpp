@@ -1,0 +1,57 @@
+// A card's queues. Private to this folder.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+
+#include "device/device.hpp"
+#include "target/cuda/driver/driver.hpp"
+
+namespace ferrule::cuda {
+
+/// A ring of pinned buffers through which all of a card's uploads pass. Threads fill their pieces side by
+/// side while earlier pieces cross the bus; the driver would stage pageable memory for one thread at a time.
+class Staging {
+ public:
+  explicit Staging(const CardContext& context);
+  void upload(CUstream stream, CUdeviceptr device, const std::byte* host, size_t bytes);
+
+ private:
+  /// Long enough on the bus to hide the cost of the calls.
+  static constexpr size_t piece_bytes = size_t{512} << 10;
+
+  struct Piece {
+    std::mutex mutex;
+    /// Follows the last copy out of this piece.
+    std::shared_ptr<CUevent_st> drained;
+  };
+
+  std::shared_ptr<void> memory_;
+  std::array<Piece, 32> pieces_;
+  std::atomic<size_t> next_ = 0;
+};
+
+class Stream final : public Queue {
+ public:
+  /// `card` keeps `staging` and the loaded kernels alive for as long as this or a recording can use them.
+  Stream(std::shared_ptr<const CardContext> context, Staging& staging, std::shared_ptr<const Device> card);
+
+  CUstream handle() const { return handle_.get(); }
+
+  void synchronize() override;
+  /// Captures one CUDA graph, and runs nothing. `issue` may only launch.
+  std::function<void()> record(std::function<void()> issue) override;
+  void upload(void* device, const void* host, int64_t bytes) override;
+  void download(void* host, const void* device, int64_t bytes) override;
+
+ private:
+  std::shared_ptr<CUgraph_st> capture(const std::function<void()>& issue);
+
+  std::shared_ptr<const CardContext> context_;
+  Staging& staging_;
+  std::shared_ptr<CUstream_st> handle_;
+  bool is_recording_ = false;
+};
+
+}  // namespace ferrule::cuda

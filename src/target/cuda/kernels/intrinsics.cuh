@@ -1,0 +1,146 @@
+// What kernels use of the card, for sm_80 and later. Each name has a host twin in emulated/intrinsics.cuh.
+#pragma once
+
+#include "types.cuh"
+
+#define FERRULE_KERNEL(name, threads, min_blocks) \
+  extern "C" __global__ void __launch_bounds__(threads, min_blocks) name
+
+namespace ferrule::device {
+
+constexpr int warp_size = 32;
+
+FERRULE_DEVICE u32 thread_index() { return threadIdx.x; }
+FERRULE_DEVICE u32 block_index(int axis = 0) {
+  return axis == 0 ? blockIdx.x : (axis == 1 ? blockIdx.y : blockIdx.z);
+}
+FERRULE_DEVICE u32 block_count(int axis = 0) {
+  return axis == 0 ? gridDim.x : (axis == 1 ? gridDim.y : gridDim.z);
+}
+
+/// The block's dynamic shared memory.
+FERRULE_DEVICE char* shared_memory() {
+  extern __shared__ __align__(128) char dynamic_shared_memory[];
+  return dynamic_shared_memory;
+}
+
+FERRULE_DEVICE void sync_threads() { __syncthreads(); }
+FERRULE_DEVICE void sync_warp() { __syncwarp(); }
+FERRULE_DEVICE bool warp_any(bool x) { return __any_sync(~0U, x); }
+FERRULE_DEVICE u32 shuffle_word(u32 x, int lane) { return __shfl_sync(~0U, x, lane); }
+FERRULE_DEVICE u32 shuffle_word_xor(u32 x, int mask) { return __shfl_xor_sync(~0U, x, mask); }
+
+/// Both return the old value.
+FERRULE_DEVICE i32 atomic_exchange(i32* address, i32 value) { return atomicExch(address, value); }
+FERRULE_DEVICE i32 atomic_add(i32* address, i32 value) { return atomicAdd(address, value); }
+FERRULE_DEVICE void thread_fence() { __threadfence(); }
+
+/// Returns once the kernel before this one has finished and its writes are visible.
+FERRULE_DEVICE void wait_for_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+/// The next kernel may start, and run up to its wait, once every block has called this or ended.
+FERRULE_DEVICE void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+// One instruction each, good to about 22 bits (fast_tanh to 11). All but fast_tanh flush subnormals to zero.
+#define FERRULE_APPROXIMATE(name, instruction)      \
+  FERRULE_DEVICE f32 name(f32 x) {                  \
+    asm(instruction " %0, %1;" : "=f"(x) : "f"(x)); \
+    return x;                                       \
+  }
+FERRULE_APPROXIMATE(fast_exp2, "ex2.approx.ftz.f32")
+FERRULE_APPROXIMATE(fast_log2, "lg2.approx.ftz.f32")
+FERRULE_APPROXIMATE(fast_sqrt, "sqrt.approx.ftz.f32")
+FERRULE_APPROXIMATE(fast_rsqrt, "rsqrt.approx.ftz.f32")
+FERRULE_APPROXIMATE(fast_reciprocal, "rcp.approx.ftz.f32")
+FERRULE_APPROXIMATE(fast_tanh, "tanh.approx.f32")
+#undef FERRULE_APPROXIMATE
+
+FERRULE_DEVICE f32 decode(f16 x) {
+  f32 result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(x.bits));
+  return result;
+}
+FERRULE_DEVICE f32 decode(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
+
+#define FERRULE_ENCODE(T)                                                       \
+  FERRULE_DEVICE void encode(f32 x, T& result) {                                \
+    asm("cvt.rn." #T ".f32 %0, %1;" : "=h"(result.bits) : "f"(x));              \
+  }                                                                             \
+  FERRULE_DEVICE void encode(Vec<f32, 2> x, Vec<T, 2>& result) {                \
+    u32 bits;                                                                   \
+    asm("cvt.rn." #T "x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(x[1]), "f"(x[0])); \
+    result = bit_cast<Vec<T, 2>>(bits);                                         \
+  }
+FERRULE_ENCODE(f16)
+FERRULE_ENCODE(bf16)
+#undef FERRULE_ENCODE
+
+/// Single instructions, most of them on a pair of 16-bit floats. Min and max return NaN for a NaN.
+namespace instruction {
+
+FERRULE_DEVICE f32 min(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
+FERRULE_DEVICE f32 max(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(a) : "f"(a), "f"(b));
+  return a;
+}
+
+#define FERRULE_UNARY(name, Pair, text)             \
+  FERRULE_DEVICE Pair name(Pair x) {                \
+    u32 bits;                                       \
+    asm(text : "=r"(bits) : "r"(bit_cast<u32>(x))); \
+    return bit_cast<Pair>(bits);                    \
+  }
+#define FERRULE_BINARY(name, Pair, text)                                   \
+  FERRULE_DEVICE Pair name(Pair a, Pair b) {                               \
+    u32 bits;                                                              \
+    asm(text : "=r"(bits) : "r"(bit_cast<u32>(a)), "r"(bit_cast<u32>(b))); \
+    return bit_cast<Pair>(bits);                                           \
+  }
+// Rounding to a whole number has no packed form.
+#define FERRULE_ROUND(name, mode)                                                            \
+  FERRULE_UNARY(name, f16x2,                                                                 \
+                "{ .reg .b16 l, h; mov.b32 {l, h}, %1; cvt." mode ".f16.f16 l, l; cvt." mode \
+                ".f16.f16 h, h; mov.b32 %0, {l, h}; }")
+
+FERRULE_ROUND(ceil, "rpi")
+FERRULE_ROUND(floor, "rmi")
+FERRULE_ROUND(nearbyint, "rni")
+FERRULE_UNARY(exp2, f16x2, "ex2.approx.f16x2 %0, %1;")
+FERRULE_UNARY(neg, f16x2, "neg.f16x2 %0, %1;")
+FERRULE_UNARY(abs, f16x2, "abs.f16x2 %0, %1;")
+FERRULE_BINARY(min, f16x2, "min.NaN.f16x2 %0, %1, %2;")
+FERRULE_BINARY(max, f16x2, "max.NaN.f16x2 %0, %1, %2;")
+FERRULE_BINARY(add, f16x2, "add.rn.f16x2 %0, %1, %2;")
+FERRULE_BINARY(sub, f16x2, "sub.rn.f16x2 %0, %1, %2;")
+FERRULE_BINARY(mul, f16x2, "mul.rn.f16x2 %0, %1, %2;")
+FERRULE_UNARY(neg, bf16x2, "neg.bf16x2 %0, %1;")
+FERRULE_UNARY(abs, bf16x2, "abs.bf16x2 %0, %1;")
+FERRULE_BINARY(min, bf16x2, "min.NaN.bf16x2 %0, %1, %2;")
+FERRULE_BINARY(max, bf16x2, "max.NaN.bf16x2 %0, %1, %2;")
+// sm_80 has only the fused form for bf16: a * 1 + b, b * -1 + a, and a * b + -0.
+FERRULE_BINARY(add, bf16x2, "{ .reg .b32 c; mov.b32 c, 0x3f803f80; fma.rn.bf16x2 %0, %1, c, %2; }")
+FERRULE_BINARY(sub, bf16x2, "{ .reg .b32 c; mov.b32 c, 0xbf80bf80; fma.rn.bf16x2 %0, %2, c, %1; }")
+FERRULE_BINARY(mul, bf16x2, "{ .reg .b32 c; mov.b32 c, 0x80008000; fma.rn.bf16x2 %0, %1, %2, c; }")
+#undef FERRULE_ROUND
+#undef FERRULE_BINARY
+#undef FERRULE_UNARY
+
+FERRULE_DEVICE Vec<bool, 2> equal(f16x2 a, f16x2 b) {
+  u32 mask;
+  asm("set.eq.u32.f16x2 %0, %1, %2;" : "=r"(mask) : "r"(bit_cast<u32>(a)), "r"(bit_cast<u32>(b)));
+  return {(mask & 0xffff) != 0, (mask >> 16) != 0};
+}
+
+}  // namespace instruction
+}  // namespace ferrule::device
