@@ -1,0 +1,110 @@
+// Constant folding. A large result is only a recipe, carried out when the weight is loaded. No fold makes a
+// model larger by more than a table, and none holds a weight twice.
+#include <algorithm>
+#include <unordered_map>
+
+#include "ops/evaluate.hpp"
+#include "passes/match.hpp"
+#include "passes/passes.hpp"
+
+namespace ferrule {
+namespace {
+
+/// A constant, and the shape to which it is broadcast while the recipe runs.
+struct Operand {
+  Blob blob;
+  Shape shape;
+
+  Tensor load() const {
+    return shape == blob.shape() ? blob.load() : evaluate(Broadcast{to_dims(shape)}, {blob.load()}).front();
+  }
+};
+
+bool has_static_attributes(const Node& node) {
+  if (const auto* size = node.op().as<DimValue>()) return size->value.is_constant();
+  if (const auto* slice = node.op().as<Slice>()) return is_static(slice->starts);
+  if (const auto* pad = node.op().as<Pad>()) return is_static(pad->before);
+  return true;
+}
+
+/// Whether the node is a view of a weight that stays in the graph anyway. Its reader can use strides.
+bool views_shared_weight(const Node& node) {
+  if (!is_view(node) || is_private_constant(node.input(0))) return false;
+  // Slices that share a weight out among them leave nothing of it.
+  Dim taken = 0;
+  for (const Node* user : node.input(0).users()) {
+    if (!user->is<Slice>()) return true;
+    taken += user->output().type().size();
+  }
+  return node.input(0).is_graph_output() || !known_le(taken, node.input(0).type().size());
+}
+
+bool is_worth_folding(const Node& node, const std::vector<Operand>& operands) {
+  int64_t stored = 0;
+  int64_t largest_broadcast = 0;
+  for (const Operand& operand : operands) {
+    stored += operand.blob.size();
+    if (operand.shape == operand.blob.shape()) continue;
+    largest_broadcast = std::max(largest_broadcast, element_count(operand.shape));
+  }
+  const int64_t size = node.output().type().size().value();
+  if (size <= Blob::small_size) return largest_broadcast <= table_size;
+  if (node.is<Iota>() || (largest_broadcast > 0 && !node.is<Elementwise>())) return false;
+  // Only alignment and the like pad a weight, and it would be padded in every run otherwise.
+  return !views_shared_weight(node) && (node.is<Pad>() || size <= std::max(stored, table_size));
+}
+
+/// Remembers its folds, so that equal ones give one blob even when they are found at different times.
+class Folder {
+ public:
+  std::optional<Value> operator()(Builder& b, const Node& node) {
+    if (node.is<Constant>() || node.is<Parameter>() || node.is<Broadcast>()) return std::nullopt;
+    const auto is_fixed = [](Value x) { return constant_of(unbroadcast(x)) && is_static(x.shape()); };
+    if (!std::ranges::all_of(node.inputs(), is_fixed)) return std::nullopt;
+    if (!is_static(node.output().shape()) || !has_static_attributes(node)) return std::nullopt;
+
+    std::vector<Operand> operands;
+    for (const Value x : node.inputs())
+      operands.push_back({*constant_of(unbroadcast(x)), evaluate(x.shape())});
+    if (!is_worth_folding(node, operands)) return std::nullopt;
+    try {
+      return b.constant(folded(node, operands));
+    } catch (const RunError&) {
+      return std::nullopt;  // The run reports it, with the node's name.
+    }
+  }
+
+ private:
+  struct Fold {
+    Blob result;
+    /// A large blob's key is its identity, which must not pass to another.
+    std::vector<Operand> operands;
+  };
+
+  Blob folded(const Node& node, const std::vector<Operand>& operands) {
+    std::string key = node.op().key();
+    for (const Operand& operand : operands)
+      key += format("|{}{}", operand.blob.key(), to_string(operand.shape));
+    if (const auto known = folds_.find(key); known != folds_.end()) return known->second.result;
+    Blob result(node.output().dtype(), evaluate(node.output().shape()), [op = node.op(), operands] {
+      Tensors inputs;
+      for (const Operand& operand : operands) inputs.push_back(operand.load());
+      return evaluate(op, inputs).front();
+    });
+    folds_.emplace(std::move(key), Fold{result, operands});
+    return result;
+  }
+
+  std::unordered_map<std::string, Fold> folds_;
+};
+
+}  // namespace
+
+Rules folding_rules() {
+  const auto fold = [folder = std::make_shared<Folder>()](Builder& b, const Node& node) {
+    return (*folder)(b, node);
+  };
+  return {{"fold_constants", {}, Accuracy::Rounding, fold}};
+}
+
+}  // namespace ferrule

@@ -1,0 +1,133 @@
+// Stores f32 values in a 16-bit type. Some must stay wide: a constant that the narrow type cannot hold (the
+// fill of a mask, an epsilon), a position or count cast to float, and whatever is computed from those until
+// a contraction or a composite absorbs it. Casts are made where a value is read, so none come in pairs.
+#include <algorithm>
+#include <cmath>
+
+#include "passes/match.hpp"
+#include "passes/passes.hpp"
+
+namespace ferrule {
+namespace {
+
+bool is_contraction(const Node& node) {
+  return node.is<MatMul>() || node.is<Conv>() || node.is<ConvTranspose>();
+}
+
+/// Whether only contractions and lookups read the constant, so that there is no need to look at it.
+bool is_weight(Value value) {
+  return std::ranges::all_of(value.users(), [](const Node* user) {
+    return is_contraction(*user) || user->is<Gather>() || (is_view(*user) && is_weight(user->output()));
+  });
+}
+
+/// Whether an element would overflow, or all would lose their precision.
+bool needs_range(const Blob& blob, DType narrow) {
+  const Tensor tensor = blob.load();
+  float largest = 0;
+  for (const float number : std::span(tensor.data<float>(), tensor.size())) {
+    if (std::isfinite(number)) largest = std::max(largest, std::abs(number));
+  }
+  const double smallest_normal = narrow == DType::F16 ? 0x1p-14 : 0x1p-126;
+  return largest > largest_finite(narrow) || (largest > 0 && largest < smallest_normal);
+}
+
+class Narrower {
+ public:
+  Narrower(const Graph& source, DType narrow, bool narrow_io)
+      : graph_(with_guards_of(source)), b_(graph_), narrow_(narrow), made_(source) {
+    const auto port_type = [&](Value value) {
+      return narrow_io && value.dtype() == DType::F32 ? narrow : value.dtype();
+    };
+    for (const auto& [name, value] : source.inputs()) {
+      made_[value].stored = graph_.add_input(name, {port_type(value), value.shape()});
+    }
+    for (const Node* node : source.sorted()) {
+      b_.set_node_name(node->name());
+      if (node->is<Cast>()) {
+        convert_cast(*node);
+      } else if (!node->is<Parameter>()) {
+        convert(*node);
+      }
+    }
+    for (const auto& [name, value] : source.outputs()) {
+      b_.set_node_name(value.node().name());
+      graph_.add_output(name, read(value, port_type(value)));
+    }
+  }
+
+  Graph take() { return std::move(graph_); }
+
+ private:
+  struct Made {
+    /// In whichever type it came: inputs and constants are f32 until they are read.
+    Value stored;
+    bool must_stay_wide = false;
+  };
+
+  /// `value`, as `dtype` if it was f32. The cast goes beneath any views, which the reader then absorbs.
+  Value read(Value value, DType dtype) {
+    const Value stored = made_[value].stored;
+    if (value.dtype() != DType::F32 || stored.dtype() == dtype) return stored;
+    const Node& node = value.node();
+    const bool widens_part = node.is<Slice>() && dtype == DType::F32;
+    if (!is_view(node) || widens_part) return b_.cast(stored, dtype);
+    return graph_.add(node.op(), {read(node.input(0), dtype)}, node.name()).output();
+  }
+
+  void convert_cast(const Node& node) {
+    const Made x = made_[node.input(0)];
+    const DType from = node.input(0).dtype();
+    Made& result = made_[node.output()];
+    if (node.output().dtype() != DType::F32) {
+      // Even if the operand now has that type: the model asked for this rounding.
+      result.stored = b_.make(node.op(), {x.stored});
+    } else if (is_narrow_float(from)) {
+      result = x;
+    } else {
+      result.must_stay_wide = is_float(from) ? x.must_stay_wide : !is_lossless(from, narrow_);
+      result.stored = b_.cast(x.stored, result.must_stay_wide ? DType::F32 : narrow_);
+    }
+  }
+
+  void convert(const Node& node) {
+    const bool is_fed_wide =
+        std::ranges::any_of(node.inputs(), [&](Value x) { return made_[x].must_stay_wide; });
+    const bool is_narrow = !is_fed_wide || is_contraction(node) || node.is<Attention>();
+    Values operands;
+    for (const Value x : node.inputs()) {
+      // Attention takes its bias in either type, and a mask that is an input may hold anything.
+      const bool takes_any_type =
+          is_view(node) || (node.is<Attention>() && operands.size() == 3 && is_as_given(x));
+      operands.push_back(takes_any_type ? made_[x].stored : read(x, is_narrow ? narrow_ : DType::F32));
+    }
+    const Node& converted = graph_.add(node.op(), operands, node.name());
+    for (const Value result : node.outputs()) {
+      const Blob* blob = constant_of(result);
+      const bool must_stay_wide =
+          result.dtype() == DType::F32 && (blob ? !is_weight(result) && needs_range(*blob, narrow_)
+                                                : !is_narrow && !node.op().is_composite());
+      made_[result] = {converted.output(result.index()), must_stay_wide};
+    }
+  }
+
+  bool is_as_given(Value bias) { return made_[bias].must_stay_wide || viewed(bias).producer<Parameter>(); }
+
+  Graph graph_;
+  Builder b_;
+  DType narrow_;
+  ValueMap<Made> made_;
+};
+
+}  // namespace
+
+void narrow_floats(Rewriter& rewriter) {
+  const PassOptions& options = rewriter.options();
+  if (!options.precision) return;
+  if (!is_narrow_float(*options.precision))
+    fail("the precision must be f16 or bf16, not {}", name_of(*options.precision));
+  rewriter.graph() = Narrower(rewriter.graph(), *options.precision, options.narrow_io).take();
+  rewriter.run();
+}
+
+}  // namespace ferrule

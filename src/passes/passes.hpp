@@ -1,0 +1,25 @@
+// What the pipeline is made of. Each file states its contract at its top.
+#pragma once
+
+#include "passes/rewrite.hpp"
+
+namespace ferrule {
+
+// The simplifications, which run with every pass.
+Rules movement_rules();
+Rules gather_rules();
+Rules arithmetic_rules();
+Rules folding_rules();
+
+void raise_functions(Rewriter& rewriter);
+void match_attention(Rewriter& rewriter);
+void simplify_masks(Rewriter& rewriter);
+void carry_layouts(Rewriter& rewriter);
+void fold_into_contractions(Rewriter& rewriter);
+void merge_sibling_matmuls(Rewriter& rewriter);
+void narrow_floats(Rewriter& rewriter);
+void approximate_functions(Rewriter& rewriter);
+void move_space_to_depth(Rewriter& rewriter);
+void align_channels(Rewriter& rewriter);
+
+}  // namespace ferrule
