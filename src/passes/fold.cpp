@@ -49,9 +49,10 @@ bool is_worth_folding(const Node& node, const std::vector<Operand>& operands) {
   }
   const int64_t size = node.output().type().size().value();
   if (size <= Blob::small_size) return largest_broadcast <= table_size;
-  if (node.is<Iota>() || (largest_broadcast > 0 && !node.is<Elementwise>())) return false;
-  // Only alignment and the like pad a weight, and it would be padded in every run otherwise.
-  return !views_shared_weight(node) && (node.is<Pad>() || size <= std::max(stored, table_size));
+  if (node.is<Iota>() || views_shared_weight(node)) return false;
+  if (largest_broadcast > stored && !node.is<Elementwise>()) return false;
+  // A weight padded for alignment grows a little, and would otherwise be padded in every run.
+  return size <= std::max(node.is<Pad>() ? 16 * stored : stored, table_size);
 }
 
 /// Remembers its folds, so that equal ones give one blob even when they are found at different times.
