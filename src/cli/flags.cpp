@@ -202,18 +202,15 @@ FlagGroup list_flags(Options& /*options*/) {
   return {"Options", {{"-l,--list", "", "List them all (the default)", accept}}};
 }
 
-FlagGroup log_flags() {
+FlagGroup log_flags(Options& o) {
   const auto set_level = [](const Words& words) {
     const auto level = parse_log_level(words[0]);
     if (!level) fail("{} is not none, error, warn, info, debug, trace, or 0 to 5", quote(words[0]));
     set_log_level(static_cast<LogLevel>(*level));
   };
-  const auto add_files = [](const Words& paths) {
-    for (const std::string& path : paths) add_log_file(path);
-  };
   return {"Log",
           {{"--log-level", "LEVEL", "none, error, warn, info (the default), debug or trace", set_level},
-           {"--log-file", "FILE...", "Also log to these files", add_files}}};
+           {"--log-file", "FILE...", "Also log to these files", append(o.log_files)}}};
 }
 
 FlagGroup refused_flags() {
@@ -247,10 +244,12 @@ FlagGroup refused_flags() {
 void check_combination(const Options& o) {
   if (o.compile.narrow_io && !o.compile.precision) fail("--narrow-io needs --fp16 or --bf16");
   if (!o.output_file.empty() && !o.text) fail("-o needs --text: Ferrule does not save compiled programs yet");
+  Words destinations = o.log_files;
+  destinations.insert(destinations.end(), {o.output_file, o.report_file});
   Words sources = o.operands;
   for (const auto& [name, file] : o.input_files) sources.push_back(file);
   for (const std::string& source : sources) {
-    for (const std::string& destination : {o.output_file, o.report_file}) {
+    for (const std::string& destination : destinations) {
       std::error_code missing;
       if (std::filesystem::equivalent(source, destination, missing)) {
         fail("{} is read by this command, so it will not be overwritten", destination);

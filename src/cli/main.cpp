@@ -23,7 +23,7 @@ struct Command {
   std::vector<FlagGroup> flags(Options& options) const {
     std::vector<FlagGroup> all = {refused_flags()};
     for (const auto group : groups) all.push_back(group(options));
-    all.push_back(log_flags());
+    all.push_back(log_flags(options));
     return all;
   }
 };
@@ -118,7 +118,8 @@ bool run_words(Words words) {
   }
   const Command command = find_command(words[0]);
   words.erase(words.begin());
-  if (std::ranges::count(command.groups, &model_flags) > 0) move_model_first(words);
+  const bool takes_model = std::ranges::count(command.groups, &model_flags) > 0;
+  if (takes_model) move_model_first(words);
 
   Options options;
   const ParsedWords parsed =
@@ -128,7 +129,11 @@ bool run_words(Words words) {
     return true;
   }
   if (!parsed.unrecognised.empty()) refuse_word(command, parsed.unrecognised[0]);
+  if (takes_model && options.operands.empty() && !options.builtin_model) {
+    fail("no model is given: name an ONNX file right after the command, or use --test");
+  }
   check_combination(options);
+  for (const std::string& path : options.log_files) add_log_file(path);
   check_environment();
   const ThreadLimit threads(options.compile.threads);
   try {

@@ -15,8 +15,7 @@ namespace ferrule::cli {
 namespace {
 
 const std::string& model_path(const Options& options) {
-  if (options.operands.empty()) fail("no model is given: name an ONNX file after the command, or use --test");
-  const std::string& path = options.operands[0];
+  const std::string& path = options.operands.at(0);
   if (path.ends_with(".mxr") && !options.force_onnx) {
     fail("{}: .mxr files hold AMD machine code, which Ferrule cannot run; give it the ONNX file", path);
   }

@@ -44,6 +44,8 @@ struct Options {
   bool per_instruction = false;
   bool reduce = false;
   bool bisect = false;
+
+  std::vector<std::string> log_files;
 };
 
 }  // namespace ferrule::cli
