@@ -52,7 +52,7 @@ NamedTensors read_given_inputs(const DeclaredInputs& inputs, const Options& opti
     if (key.empty() && inputs.size() != 1) {
       fail<InputMismatch>("--input needs NAME=FILE.npy, since the model has {} inputs", inputs.size());
     }
-    const std::string& name = key.empty() ? inputs[0].first : key;
+    const std::string& name = key.empty() ? inputs[0].name : key;
     const Type& type = find_input(inputs, name, "--input");
     if (options.fills.contains(name)) fail("input {} has both a file and a fill", quote(name));
     const Tensor tensor = read_npy(path);

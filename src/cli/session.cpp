@@ -15,6 +15,10 @@ std::shared_ptr<const Program> compile_with_flags(Graph graph, const Options& op
   return compile(std::move(graph), options.compile);
 }
 
+std::string target_line(const Target& target) {
+  return format("Target: {} ({})", target.name(), target.device().description());
+}
+
 void log_setup(const Session& session) {
   const SetupTimes times = session.context.times();
   log(LogLevel::Info, "Compilation time: {:.1f}ms",
@@ -81,16 +85,15 @@ std::unique_ptr<Session> start_session(const Options& options) {
   auto session = std::make_unique<Session>(std::move(model.graph), inputs, options);
   session->import_ms = model.import_ms;
   log_setup(*session);
-  print("{}", announce(session->program->target(), options));
+  print("{}", target_line(session->program->target()));
   if (options.text) emit_text(session->plan_text(), options);
   return session;
 }
 
-std::string announce(const Target& target, const Options& options) {
-  if (options.compile.target == TargetKind::Best && target.name() == "cpu") {
-    log(LogLevel::Info, "No usable GPU, so the target is the CPU; --gpu says what is missing");
-  }
-  return format("Target: {} ({})", target.name(), target.device().description());
+std::string settle_target(CompileOptions& options) {
+  const std::shared_ptr<Target> target = open_target(options.target, options.threads);
+  if (target->name() == "cpu") options.target = TargetKind::Cpu;
+  return target_line(*target);
 }
 
 void save_outputs(Session& session, const Options& options) {

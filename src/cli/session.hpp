@@ -28,8 +28,9 @@ struct Session {
 /// Loads and compiles the model, prints the target and logs what that cost.
 std::unique_ptr<Session> start_session(const Options& options);
 
-/// "Target: gpu (NVIDIA H100 80GB HBM3 (sm_90))". Logs it when the default fell to the CPU.
-std::string announce(const Target& target, const Options& options);
+/// For a command that compiles many times: opens the target, so that a missing one is said once, and makes
+/// `options` name it. Returns the line that says which it is.
+std::string settle_target(CompileOptions& options);
 
 /// Writes the latest run's outputs if --save-outputs is given.
 void save_outputs(Session& session, const Options& options);

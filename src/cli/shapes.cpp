@@ -13,16 +13,23 @@ std::optional<typename Map::mapped_type> find_in(const Map& map, const std::stri
   return found == map.end() ? std::nullopt : std::optional(found->second);
 }
 
+/// As the importer names a dimension that the file does not.
+std::string axis_name(const std::string& input, size_t axis) { return format("{}_dim{}", input, axis); }
+
 class Settler {
  public:
-  Settler(const DeclaredInputs& inputs, const ShapeFlags& flags, const NamedTensors& given)
-      : inputs_(inputs), flags_(flags), given_(given), asked_(flags.dim_params) {}
+  Settler(DeclaredInputs inputs, const ShapeFlags& flags, const NamedTensors& given)
+      : inputs_(std::move(inputs)), flags_(flags), given_(given), asked_(flags.dim_params) {}
 
   SettledShapes settle() && {
     check_dim_params();
+    for (onnx::DeclaredInput& input : inputs_) {
+      if (!input.has_rank) learn_rank(input);
+    }
     for (const auto& [name, shape] : flags_.input_shapes) learn_from_flag(name, shape);
     for (const auto& [name, tensor] : given_) learn_from_tensor(name, tensor.shape());
-    for (const auto& [name, type] : inputs_) {
+    for (const auto& [name, type, has_rank] : inputs_) {
+      if (!has_rank) continue;
       Dims& shape = result_.shapes[name];
       for (int axis = 0; axis < type.rank(); ++axis)
         shape.push_back(settle_axis(name, axis, type.shape[axis]));
@@ -33,8 +40,8 @@ class Settler {
  private:
   void check_dim_params() const {
     std::vector<std::string> names;
-    for (const auto& [input, type] : inputs_) {
-      for (Dim dim : type.shape) {
+    for (const onnx::DeclaredInput& input : inputs_) {
+      for (Dim dim : input.type.shape) {
         if (dim.is_symbol()) names.push_back(dim.symbol_name());
       }
     }
@@ -43,6 +50,19 @@ class Settler {
       fail<InputMismatch>("--dim-param: no input has a dimension named {}{}", quote(name),
                           did_you_mean(name, names));
     }
+  }
+
+  void learn_rank(onnx::DeclaredInput& input) const {
+    const auto tensor = find_in(given_, input.name);
+    const auto shape = find_in(flags_.input_shapes, input.name);
+    input.has_rank = tensor || shape;
+    if (!input.has_rank && flags_.batch) {
+      fail<InputMismatch>("the model gives input {} no shape, so it needs --input or --input-dim",
+                          quote(input.name));
+    }
+    const size_t rank = tensor ? tensor->shape().size() : shape ? shape->size() : 0;
+    for (size_t axis = 0; axis < rank; ++axis)
+      input.type.shape.push_back(Dim::symbol(axis_name(input.name, axis)));
   }
 
   /// A named dimension that is set on one input holds for the others too.
@@ -76,7 +96,7 @@ class Settler {
   }
 
   Dim settle_axis(const std::string& input, int axis, Dim declared) {
-    const std::string place = format("{}_{}", input, axis);
+    const std::string place = axis_name(input, axis);
     const std::string name = declared.is_symbol() ? declared.symbol_name() : place;
     std::optional<Interval> asked;
     std::optional<int64_t> seen;
@@ -127,7 +147,7 @@ class Settler {
     if (std::ranges::count(result_.decisions, decision) == 0) result_.decisions.push_back(decision);
   }
 
-  const DeclaredInputs& inputs_;
+  DeclaredInputs inputs_;
   const ShapeFlags& flags_;
   const NamedTensors& given_;
   // By the name of a dimension: what the flags ask, what the tensors show, and the symbols made so far.
@@ -141,9 +161,9 @@ class Settler {
 
 const Type& find_input(const DeclaredInputs& inputs, const std::string& name, std::string_view source) {
   std::vector<std::string> names;
-  for (const auto& [declared, type] : inputs) {
-    if (declared == name) return type;
-    names.push_back(declared);
+  for (const onnx::DeclaredInput& input : inputs) {
+    if (input.name == name) return input.type;
+    names.push_back(input.name);
   }
   fail<InputMismatch>("{} names {}, which is not an input of the model{}", source, quote(name),
                       did_you_mean(name, names));

@@ -4,14 +4,15 @@
 #pragma once
 
 #include "cli/options.hpp"
+#include "import/onnx/onnx.hpp"
 
 namespace ferrule::cli {
 
-using DeclaredInputs = std::vector<std::pair<std::string, Type>>;
+using DeclaredInputs = std::vector<onnx::DeclaredInput>;
 using NamedTensors = std::map<std::string, Tensor>;
 
 struct SettledShapes {
-  /// One for each input.
+  /// One for each input whose rank is known.
   std::map<std::string, Dims> shapes;
   /// The size to run with, for each symbol in them.
   Bindings bindings;
@@ -27,7 +28,7 @@ struct InputMismatch : InputError {
 /// The declared type. `source` is what named the input.
 const Type& find_input(const DeclaredInputs& inputs, const std::string& name, std::string_view source);
 
-/// With no batch in `flags`, what nothing else settles stays open.
+/// With no batch in `flags`, what nothing else settles stays open, a rank included.
 SettledShapes settle_shapes(const DeclaredInputs& inputs, const ShapeFlags& flags, const NamedTensors& given);
 
 }  // namespace ferrule::cli

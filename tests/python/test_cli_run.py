@@ -108,6 +108,14 @@ def test_shape_flag_overrides_the_file(ferrule, tmp_path):
     assert outputs_of(ferrule, identity_model(tmp_path, [1, 3]), "--input-dim", "@x", 4, 3)[0].shape == (4, 3)
 
 
+def test_input_declared_without_a_shape(ferrule, tmp_path):
+    model = identity_model(tmp_path, None, I64)
+    assert ferrule("params", model).stdout == "x: i64[...]\n"
+    assert "needs --input or --input-dim" in refusal(ferrule, "run", model)
+    assert outputs_of(ferrule, model, "--input-dim", "@x", 4, 3)[0].shape == (4, 3)
+    assert outputs_of(ferrule, model, *given(tmp_path, x=IDS))[0].tolist() == IDS.tolist()
+
+
 def test_input_that_decides_a_shape(ferrule, tmp_path):
     inputs = {"x": (I64, [2, 3]), "to": (I64, [2])}
     model = save_model(tmp_path / "model.onnx", [node("Reshape", "x to", "y")], inputs, {"y": I64})

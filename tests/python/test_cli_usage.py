@@ -153,7 +153,7 @@ def test_own_name_wins_over_the_alias(ferrule):
 @pytest.mark.no_gpu
 def test_without_a_gpu(ferrule, tmp_path):
     result = ferrule("run", "--test")
-    assert result.stdout.startswith("Target: cpu (") and "No usable GPU" in result.stderr
+    assert result.stdout.startswith("Target: cpu (") and "Using the CPU (" in result.stderr
     for words in (["run", "--test"], ["verify", "--test"], ["test", tmp_path]):
         assert re.search("GPU|CUDA|NVIDIA", refusal(ferrule, *words, "--gpu"))
 

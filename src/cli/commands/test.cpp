@@ -79,11 +79,12 @@ void check_output(const std::string& name, const Tensor& expected, const Tensor&
 void check_data_set(const fs::path& model, const DeclaredInputs& declared, const fs::path& data_set,
                     ElementTolerance tolerance, const Options& options) {
   std::vector<std::string> names;
-  for (const auto& [name, type] : declared) names.push_back(name);
+  for (const onnx::DeclaredInput& input : declared) names.push_back(input.name);
   const Tensors inputs = read_tensors(data_set, "input", names);
   NamedTensors given;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [name, type] = declared[i];
+    const std::string& name = declared[i].name;
+    const Type& type = declared[i].type;
     if (inputs[i].dtype() != type.dtype) {
       fail("input {} is {} but was given {}", quote(name), to_string(type), describe(inputs[i]));
     }
@@ -120,10 +121,12 @@ void check_folder(const fs::path& folder, const Options& options) {
 
 }  // namespace
 
-bool test_command(const Options& options) {
+bool test_command(const Options& given) {
+  Options options = given;
   if (options.operands.empty())
     fail("no folder is given: name some that hold model.onnx and test_data_set_0");
-  log(LogLevel::Info, "{}", announce(*open_target(options.compile.target, options.compile.threads), options));
+  const std::string target = settle_target(options.compile);
+  log(LogLevel::Info, "{}", target);
   size_t failed = 0;
   for (const std::string& folder : options.operands) {
     try {

@@ -23,10 +23,11 @@ bool verify_whole(const Graph& graph, const Tensors& inputs, const Options& opti
 
 }  // namespace
 
-bool verify_command(const Options& options) {
+bool verify_command(const Options& given) {
+  Options options = given;
   const Model model = load_model(options);
   const Tensors inputs = make_inputs(model, options);
-  print("{}", announce(*open_target(options.compile.target, options.compile.threads), options));
+  print("{}", settle_target(options.compile));
   if (options.text) emit_text(print_graph(model.graph), options);
 
   // A search adds to the check of the whole: parts that pass say nothing of how they are fused together.

@@ -75,15 +75,19 @@ Dims shape_of(const ValueInfoProto& input, const std::map<std::string, Dim>& set
   return shape;
 }
 
-}  // namespace
-
-std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
-                                                        const ImportOptions& options) {
+std::vector<ValueInfoProto> without_initializers(const GraphProto& graph) {
   std::set<std::string_view> constants;
   for (const InitializerProto& initializer : graph.initializers) constants.insert(initializer.name);
   std::vector<ValueInfoProto> inputs = graph.inputs;
   std::erase_if(inputs, [&](const ValueInfoProto& input) { return constants.contains(input.name); });
+  return inputs;
+}
 
+}  // namespace
+
+std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
+                                                        const ImportOptions& options) {
+  const std::vector<ValueInfoProto> inputs = without_initializers(graph);
   const std::map<std::string, Dim> settled = settled_dimensions(inputs, options);
   std::vector<std::pair<std::string, Type>> types;
   for (const ValueInfoProto& input : inputs) {
@@ -95,6 +99,18 @@ std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
     });
   }
   return types;
+}
+
+std::vector<DeclaredInput> declared_inputs(const GraphProto& graph) {
+  ImportOptions rankless;
+  for (const ValueInfoProto& input : without_initializers(graph)) {
+    if (!input.shape) rankless.input_shapes.emplace(input.name, Dims());
+  }
+  std::vector<DeclaredInput> inputs;
+  for (const auto& [name, type] : settle_inputs(graph, rankless)) {
+    inputs.push_back({name, type, !rankless.input_shapes.contains(name)});
+  }
+  return inputs;
 }
 
 }  // namespace ferrule::onnx

@@ -9,4 +9,6 @@ namespace ferrule::onnx {
 std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
                                                         const ImportOptions& options);
 
+std::vector<DeclaredInput> declared_inputs(const GraphProto& graph);
+
 }  // namespace ferrule::onnx

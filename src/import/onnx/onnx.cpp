@@ -7,9 +7,9 @@
 
 namespace ferrule::onnx {
 
-std::vector<std::pair<std::string, Type>> read_inputs(const std::string& path) {
+std::vector<DeclaredInput> read_inputs(const std::string& path) {
   const auto file = MappedFile::open(path);
-  return blaming(path, [&] { return settle_inputs(parse_model(file->bytes()).graph, {}); });
+  return blaming(path, [&] { return declared_inputs(parse_model(file->bytes()).graph); });
 }
 
 Graph import_model(const std::string& path, const ImportOptions& options) {

@@ -20,8 +20,15 @@ struct ImportOptions {
   std::map<std::string, Tensor> input_values;
 };
 
+struct DeclaredInput {
+  std::string name;
+  Type type;
+  /// If not, the type has no axes, and importing needs the input's whole shape.
+  bool has_rank = true;
+};
+
 /// The inputs as the file declares them, with open dimensions as symbols. Imports no node.
-std::vector<std::pair<std::string, Type>> read_inputs(const std::string& path);
+std::vector<DeclaredInput> read_inputs(const std::string& path);
 
 /// Weights stay in the mapped file, or in the external files beside it. All that is wrong with a file is an
 /// InputError that starts with its path; unsupported operators are listed all at once.
