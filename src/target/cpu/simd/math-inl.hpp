@@ -87,8 +87,9 @@ HWY_INLINE Floats tanh(Floats x) {
 HWY_INLINE Floats erfc(Floats t) {
   const auto far = t > all(4.5F);
   t = IfThenZeroElse(far, t);
-  const Floats slope = polynomial(t, 1.9742356e-06F, -3.65995693e-05F, 0.000264859817F, -0.000791601429F,
-                                  -0.00100794807F, 0.020026071F, -0.103122815F, -0.636556566F, -1.12838292F);
+  const Floats slope =
+      polynomial(t, -4.94825088e-07F, 1.10696792e-05F, -0.000105212486F, 0.000539389381F, -0.00142180244F,
+                 -0.000165547361F, 0.0193859525F, -0.102864176F, -0.636604786F, -1.12837994F);
   return IfThenZeroElse(far, bounded_exp(t * slope));
 }
 

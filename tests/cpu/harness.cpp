@@ -1,0 +1,66 @@
+#include "harness.hpp"
+
+#include <cstring>
+
+#include "fuse/fuse.hpp"
+#include "ops/evaluate.hpp"
+#include "ops/text.hpp"
+#include "passes/pipeline.hpp"
+#include "runtime/context.hpp"
+#include "target/cpu/solvers.hpp"
+
+namespace ferrule {
+namespace {
+
+class WithoutSolver {
+ public:
+  explicit WithoutSolver(std::string_view name) { setenv(variable, std::string(name).c_str(), 1); }
+  ~WithoutSolver() { unsetenv(variable); }
+
+ private:
+  static constexpr const char* variable = "FERRULE_DISABLE_SOLVERS";
+};
+
+std::shared_ptr<const Program> compile_for(const std::string& text, const cpu::Host& host) {
+  const std::shared_ptr<Target> target = cpu::make_target(host);
+  Graph graph = parse_graph(text);
+  optimize(graph, {.fast_math = false,
+                   .claims = [&](const Node& node) { return has_solver(node, *target, false); }});
+  return std::make_shared<const Program>(fuse(graph, *target, false), target, host.threads, SetupTimes());
+}
+
+bool same_bits(const Tensor& a, const Tensor& b) {
+  return a.size() == 0 || std::memcmp(a.data(), b.data(), a.bytes()) == 0;
+}
+
+}  // namespace
+
+void expect_matches_reference(const std::string& text, const Trial& trial) {
+  SCOPED_TRACE(text);
+  const WithoutSolver without(trial.without);
+  const Graph graph = parse_graph(text);
+  const Tensors inputs = trial.inputs.empty() ? random_inputs(graph, trial.sizes) : trial.inputs;
+  const Tensors expected = evaluate(graph, inputs);
+  for (const cpu::Simd& simd : cpu::supported_simd()) {
+    Tensors serial;
+    for (const int threads : {1, 3}) {
+      SCOPED_TRACE(format("{} on {} threads", simd.name, threads));
+      Context context(compile_for(text, {simd, threads}));
+      const Tensors actual = context.run(inputs);
+      ASSERT_TRUE(is_close(actual, expected, trial.tolerance));
+      const auto uses = [&](std::string_view solver) {
+        return std::ranges::count(context.steps(), solver, &BoundStep::solver) > 0;
+      };
+      ASSERT_TRUE(trial.solver.empty() || uses(trial.solver))
+          << join(context.steps(), ", ", [](auto& step) { return step.solver; });
+      if (threads == 1) serial = actual;
+      ASSERT_TRUE(uses("onednn") || std::ranges::equal(actual, serial, same_bits));
+    }
+  }
+}
+
+Tensors run_on_cpu(const std::string& text, const Tensors& inputs) {
+  return Context(compile_for(text, {cpu::supported_simd().front(), 2})).run(inputs);
+}
+
+}  // namespace ferrule

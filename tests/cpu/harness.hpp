@@ -1,0 +1,24 @@
+#pragma once
+
+#include "support/compare.hpp"
+#include "support/inputs.hpp"
+
+namespace ferrule {
+
+struct Trial {
+  /// The solver that some step must use, and the one to leave out.
+  std::string_view solver = "tiles", without = {};
+  Bindings sizes = {};
+  /// Random if empty.
+  Tensors inputs = {};
+  std::optional<double> tolerance = std::nullopt;
+};
+
+/// Compiles a graph in text form for every instruction set that this processor has, and for one thread and
+/// three. Each must match the reference loops, and our own solvers must give the same bits on any threads.
+void expect_matches_reference(const std::string& text, const Trial& trial = {});
+
+/// On the best instruction set.
+Tensors run_on_cpu(const std::string& text, const Tensors& inputs);
+
+}  // namespace ferrule
