@@ -7,10 +7,6 @@
 
 namespace ferrule {
 
-bool is_view(const Node& node) {
-  return node.is<Reshape>() || node.is<Transpose>() || node.is<Broadcast>() || node.is<Slice>();
-}
-
 Dims point_behind(const Node& view, Dims point) {
   const Dims& shape = view.input(0).shape();
   if (view.is<Reshape>()) return reshaped(point, view.output().shape(), shape);

@@ -1,11 +1,10 @@
 // Reshapes, transposes, broadcasts and slices move no data here: whoever reads one reads its operand instead.
 #pragma once
 
+#include "ops/is_view.hpp"
 #include "tune/problem.hpp"
 
 namespace ferrule {
-
-bool is_view(const Node& node);
 
 /// The point of a view's operand that lies behind `point` of its result.
 Dims point_behind(const Node& view, Dims point);

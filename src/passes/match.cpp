@@ -28,10 +28,6 @@ std::array<std::pair<Value, Value>, 2> both_orders(const Node& node) {
   return {{{node.input(0), node.input(1)}, {node.input(1), node.input(0)}}};
 }
 
-bool is_view(const Node& node) {
-  return node.is<Reshape>() || node.is<Transpose>() || node.is<Slice>() || node.is<Broadcast>();
-}
-
 Value viewed(Value value) {
   while (is_view(value.node())) value = value.node().input(0);
   return value;

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ops/builder.hpp"
+#include "ops/is_view.hpp"
 
 namespace ferrule {
 
@@ -15,8 +16,6 @@ const Node* applied(Value value, Fn fn);
 /// The two operands, and the same swapped.
 std::array<std::pair<Value, Value>, 2> both_orders(const Node& node);
 
-/// A reshape, transpose, slice or broadcast, which its reader absorbs as an index map.
-bool is_view(const Node& node);
 /// What a chain of views looks at.
 Value viewed(Value value);
 /// The operand of a broadcast, or else the value itself.
