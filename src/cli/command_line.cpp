@@ -56,7 +56,7 @@ ParsedWords parse_words(const std::string& command, const std::string& purpose,
     try {
       flag->take(without_shields(option->reduced_results()));
     } catch (const InputError& error) {
-      fail("{}: {}", option->get_name(), error.what());
+      fail("{}: {}", flag->names.substr(flag->names.find(',') + 1), error.what());
     }
   }
   Words unrecognised = without_shields(app.remaining());

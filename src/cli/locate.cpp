@@ -1,6 +1,7 @@
 #include "cli/locate.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "cli/excerpt.hpp"
@@ -41,6 +42,20 @@ class Checker {
     const auto [known, is_new] = prefix_results_.try_emplace(&node);
     if (is_new) known->second = passes(std::span(nodes_).first(nodes_.size() - trim_of(node)));
     return known->second;
+  }
+
+  /// A part's result is never rounded to 16 bits, so an overflow first shows in the node that reads it.
+  void point_at_overflows(const Node& node) const {
+    const std::optional<DType> precision = options_.compile.precision;
+    if (!precision) return;
+    for (Value operand : node.inputs()) {
+      double largest = 0;
+      const std::vector<double> values = reference({operand})[0].to_reals();
+      for (double x : values) largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
+      if (!is_float(operand.dtype()) || largest <= largest_finite(*precision)) continue;
+      print("It reads values up to {:g}, too large for {}, from {}", largest, name_of(*precision),
+            describe_node(operand.node()));
+    }
   }
 
  private:
@@ -92,6 +107,7 @@ bool conclude(const Checker& checker, const Nodes& failed) {
   if (failed.empty()) return true;
   print("Failure starts at: {}", checker.trim_of(*failed[0]));
   print("That is {}; --trim {} ends the graph there", describe_node(*failed[0]), checker.trim_of(*failed[0]));
+  checker.point_at_overflows(*failed[0]);
   return false;
 }
 

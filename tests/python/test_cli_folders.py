@@ -63,7 +63,7 @@ def test_tolerances_from_the_folder_and_the_flags(ferrule, tmp_path):
 
 
 def test_precision_flags_apply(ferrule, tmp_path):
-    x = np.array([[300]], "f4")
+    x = np.array([[70000]], "f4")
     save_model(tmp_path / "square.onnx", [node("MatMul", "x x", "y")], {"x": (F32, [1, 1])}, {"y": F32})
     add_data_set(tmp_path, 0, [x], [x @ x])
     assert outcome(ferrule, tmp_path) == "PASS"

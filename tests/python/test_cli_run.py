@@ -155,7 +155,7 @@ def test_narrowing(ferrule, tmp_path, flags, stored, result):
     model, function = layers_model(tmp_path)
     x = np.random.default_rng(3).normal(size=(2, 16)).astype(stored)
     (y,) = outputs_of(ferrule, model, *given(tmp_path, x=x), *flags.split())
-    assert y.dtype == result and (y == y.astype("f2")).all()
+    assert y.dtype == result and np.abs(y - function(x)).max() > 1e-5
     np.testing.assert_allclose(y, function(x), atol=0.01)
 
 

@@ -17,20 +17,26 @@ def verify(ferrule, model, *flags, status):
     return result.stdout
 
 
-def overflowing_model(folder):
-    """In f16 "blow up" overflows, on the shorter of two branches, and only the second output shows it."""
+def branching_model(folder, w):
+    """Only the second output depends on `w`, and only through the shorter of two branches."""
     nodes = [
         node("Tanh", "x", "a"),
         node("Sin", "a", "b"),
         node("Cos", "b", "c"),
         node("Sigmoid", "c", "fine"),
         node("Abs", "x", "size"),
-        node("MatMul", "size w", "big", "blow up"),
-        node("Add", "fine big", "sum"),
-        node("Sqrt", "sum", "y"),
+        node("Sign", "size", "ones"),
+        node("MatMul", "ones w", "product", "weak spot"),
+        node("Add", "fine product", "sum"),
+        node("MatMul", "sum mean", "y"),
     ]
-    w = np.full((16, 16), 30000, np.float32)
-    return save_model(folder / "model.onnx", nodes, {"x": (F32, ["n", 16])}, {"fine": F32, "y": F32}, w=w)
+    path, mean = folder / "model.onnx", np.full((16, 1), 1 / 16, "f4")
+    return save_model(path, nodes, {"x": (F32, ["n", 16])}, {"fine": F32, "y": F32}, w=w, mean=mean)
+
+
+# In f16 the sums of the first overflow, and those of the second cancel to 0 instead of 1.6.
+OVERFLOWING = np.full((16, 16), 30000, "f4")
+CANCELLING = np.tile(np.array([[1000.2], [-1000]], "f4"), (8, 16))
 
 
 @pytest.mark.parametrize(("flags", "bound"), [([], "0.001"), (["--fp16"], "0.01"), (["--bf16"], "0.04")])
@@ -72,7 +78,7 @@ def test_metric_and_its_flags(ferrule, tmp_path):
 
 
 def test_every_output_is_checked(ferrule, tmp_path):
-    model = overflowing_model(tmp_path)
+    model = branching_model(tmp_path, OVERFLOWING)
     verify(ferrule, model, status=0)
     text = verify(ferrule, model, "--fp16", status=1)
     assert "Passed: fine: " in text and "FAILED: y: " in text and "got inf" in text
@@ -81,11 +87,17 @@ def test_every_output_is_checked(ferrule, tmp_path):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("shape", [[], ["--default-dyn-dim", "{min:2,max:4}"]])
 def test_search_names_the_node(ferrule, tmp_path, mode, shape):
-    model = overflowing_model(tmp_path)
+    model = branching_model(tmp_path, CANCELLING)
     text = verify(ferrule, model, "--fp16", mode, *shape, status=1)
-    assert 'That is node "blow up" (matmul)' in text
+    assert 'That is node "weak spot" (matmul)' in text
     trim = re.search(r"^Failure starts at: (\d+)$", text, re.M)[1]
-    assert "FAILED: blow up: " in verify(ferrule, model, "--fp16", "--trim", trim, *shape, status=1)
+    assert "FAILED: weak spot: " in verify(ferrule, model, "--fp16", "--trim", trim, *shape, status=1)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_search_names_the_source_of_an_overflow(ferrule, tmp_path, mode):
+    text = verify(ferrule, branching_model(tmp_path, OVERFLOWING), "--fp16", mode, status=1)
+    assert re.search(r'up to 48000\d, too large for f16, from node "(weak spot|sum)"', text)
 
 
 @pytest.mark.parametrize("mode", MODES)
