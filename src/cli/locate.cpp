@@ -18,7 +18,11 @@ using Nodes = std::vector<const Node*>;
 class Checker {
  public:
   Checker(const Graph& graph, const Tensors& inputs, const Options& options)
-      : graph_(graph), options_(options), nodes_(graph.sorted()), depths_(graph.node_limit()) {
+      : graph_(graph),
+        options_(options),
+        narrow_(options.compile.precision.value_or(DType::F32)),
+        nodes_(graph.sorted()),
+        depths_(graph.node_limit()) {
     const Bindings bindings = signature_of(graph).bind(inputs);
     for (size_t i = 0; i < inputs.size(); ++i) values_[graph.inputs()[i].value] = inputs[i];
     for (const Node* node : nodes_) {
@@ -36,7 +40,12 @@ class Checker {
   /// What --trim takes to end the graph at this node.
   int64_t trim_of(const Node& node) const { return nodes_.end() - std::ranges::find(nodes_, &node) - 1; }
 
-  bool passes_alone(const Node& node) { return passes(Nodes{&node}); }
+  bool passes_alone(const Node& node) {
+    // Whether a huge operand, such as a mask, is kept in f32 depends on where it comes from.
+    const bool needs_origin =
+        std::ranges::any_of(node.inputs(), [&](Value x) { return excess_of(x).has_value(); });
+    return needs_origin ? passes_up_to(node) : passes(Nodes{&node});
+  }
 
   bool passes_up_to(const Node& node) {
     const auto [known, is_new] = prefix_results_.try_emplace(&node);
@@ -46,19 +55,24 @@ class Checker {
 
   /// A part's result is never rounded to 16 bits, so an overflow first shows in the node that reads it.
   void point_at_overflows(const Node& node) const {
-    const std::optional<DType> precision = options_.compile.precision;
-    if (!precision) return;
     for (Value operand : node.inputs()) {
-      double largest = 0;
-      const std::vector<double> values = reference({operand})[0].to_reals();
-      for (double x : values) largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
-      if (!is_float(operand.dtype()) || largest <= largest_finite(*precision)) continue;
-      print("It reads values up to {:g}, too large for {}, from {}", largest, name_of(*precision),
-            describe_node(operand.node()));
+      if (const auto largest = excess_of(operand)) {
+        print("It reads values up to {:g}, too large for {}, from {}", *largest, name_of(narrow_),
+              describe_node(operand.node()));
+      }
     }
   }
 
  private:
+  /// The largest finite magnitude, if the flags' precision cannot hold it.
+  std::optional<double> excess_of(Value value) const {
+    if (value.dtype() != DType::F32 || narrow_ == DType::F32) return std::nullopt;
+    const std::vector<double> numbers = reference({value})[0].to_reals();
+    double largest = 0;
+    for (double x : numbers) largest = std::isfinite(x) ? std::max(largest, std::abs(x)) : largest;
+    return largest > largest_finite(narrow_) ? std::optional(largest) : std::nullopt;
+  }
+
   Tensors reference(const Values& values) const {
     Tensors tensors;
     for (Value value : values) {
@@ -96,6 +110,7 @@ class Checker {
 
   const Graph& graph_;
   const Options& options_;
+  DType narrow_;
   Nodes nodes_;
   std::vector<int> depths_;
   std::unordered_map<Value, Tensor> values_;

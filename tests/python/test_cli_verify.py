@@ -106,6 +106,20 @@ def test_search_on_a_sound_model(ferrule, tmp_path, mode):
     assert ('node "embed" (gather): passed' in text) == (mode != "--bisect")
 
 
+def test_mask_beyond_fp16_is_no_failure_of_its_reader(ferrule, tmp_path):
+    nodes = [node("Where", "keep zero lowest", "mask"), node("Add", "x mask", "z"), node("Softmax", "z", "y")]
+    inputs = {"x": (F32, [32]), "keep": (TensorProto.BOOL, [32])}
+    constants = {"zero": np.float32(0), "lowest": np.finfo("f4").min}
+    model = save_model(tmp_path / "model.onnx", nodes, inputs, {"y": F32}, **constants)
+    assert 'node "z" (add): passed' in verify(ferrule, model, "--fp16", "-i", status=0)
+
+
+@pytest.mark.emulator
+def test_emulated_gpu(ferrule):
+    text = ferrule("verify", "--test", "--gpu", env={"FERRULE_GPU_EMULATE": "1"}).stdout
+    assert text.startswith("Target: gpu (") and "Passed: product" in text
+
+
 def test_equal_nans_and_infinities_pass_and_are_reported(ferrule, tmp_path):
     model = save_model(tmp_path / "model.onnx", [node("Log", "x", "y")], {"x": (F32, [3])}, {"y": F32})
     text = verify(ferrule, model, *given(tmp_path, x=np.array([2, 0, -1], "f4")), "--atol", 1e-6, status=0)
