@@ -4,11 +4,13 @@
 #include <mutex>
 
 #include "base/error.hpp"
+#include "base/mapped_file.hpp"
+#include "base/write_file.hpp"
 #include "gpu_test.hpp"
 #include "target/cuda/driver/disk_cache.hpp"
-#include "target/cuda/driver/files.hpp"
 #include "target/cuda/driver/library.hpp"
 #include "target/cuda/driver/toolchain.hpp"
+#include "target/cuda/emulator/temporary_folder.hpp"
 
 namespace ferrule::cuda {
 namespace {
@@ -105,11 +107,11 @@ TEST_F(Cache, DamagedEntryIsCompiledAgain) {
   const std::vector<std::string> paths = entries();
   ASSERT_EQ(paths.size(), 2);
   for (size_t i = 0; i < 2; ++i) {
-    const std::string whole = try_read_file(paths[i]).value_or(""),
-                      other = try_read_file(paths[1 - i]).value_or("");
+    const std::string whole(MappedFile::open(paths[i])->bytes()),
+        other(MappedFile::open(paths[1 - i])->bytes());
     const std::string cut = whole.substr(0, whole.size() - 1);
     for (const std::string& damaged : {std::string(), cut, cut + "?", other}) {
-      ASSERT_TRUE(try_write_file(paths[i], damaged));
+      write_file(paths[i], {damaged});
       EXPECT_EQ(build({a}), "a");
       EXPECT_EQ(build({a}), "");
     }

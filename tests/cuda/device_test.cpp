@@ -81,7 +81,7 @@ TEST_P(Runtime, ThreadsUploadAtOnce) {
   }
 }
 
-TEST_P(Runtime, ExhaustedMemoryIsRunError) {
+TEST_P(Runtime, ExcessiveAllocationIsRefused) {
   EXPECT_CONTAINS(message_of<RunError>([&] { gpu->allocate(int64_t{1} << 48); }), "out of memory");
   EXPECT_NE(gpu->allocate(1), nullptr);
 }

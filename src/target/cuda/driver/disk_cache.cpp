@@ -1,14 +1,17 @@
 // An entry is the file named by its key's digest. It holds a checksum of key and value, then the value.
 #include "target/cuda/driver/disk_cache.hpp"
 
-#include <cerrno>
+#include <algorithm>
 #include <cstdlib>
-#include <cstring>
+#include <filesystem>
+#include <random>
 
+#include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/log.hpp"
+#include "base/mapped_file.hpp"
 #include "base/settings.hpp"
-#include "target/cuda/driver/files.hpp"
+#include "base/write_file.hpp"
 
 namespace ferrule::cuda {
 namespace {
@@ -35,16 +38,30 @@ DiskCache::DiskCache(std::string_view section) {
 
 std::optional<std::string> DiskCache::get(std::string_view key) const {
   if (folder_.empty()) return std::nullopt;
-  const auto entry = try_read_file(folder_ + digest(key));
-  if (!entry || entry->size() < checksum_size) return std::nullopt;
-  std::string value = entry->substr(checksum_size);
-  if (!entry->starts_with(checksum(key, value))) return std::nullopt;
-  return value;
+  try {
+    const auto file = MappedFile::open(folder_ + digest(key));
+    const std::string_view entry = file->bytes(), value = entry.substr(std::min(checksum_size, entry.size()));
+    if (entry.starts_with(checksum(key, value))) return std::string(value);
+  } catch (const InputError& error) {
+    log(LogLevel::Trace, "not in the cache: {}", error.what());
+  }
+  return std::nullopt;
 }
 
 void DiskCache::put(std::string_view key, std::string_view value) const {
-  if (folder_.empty() || try_write_file(folder_ + digest(key), checksum(key, value).append(value))) return;
-  log(LogLevel::Debug, "cannot write to the cache {}: {}", quote(folder_), std::strerror(errno));
+  if (folder_.empty()) return;
+  // Published by renaming, so that no reader sees a part.
+  const std::string path = folder_ + digest(key),
+                    draft = format("{}.{:x}.part", path, std::random_device()());
+  try {
+    std::filesystem::create_directories(folder_);
+    write_file(draft, {checksum(key, value), value});
+    std::filesystem::rename(draft, path);
+  } catch (const std::runtime_error& error) {
+    log(LogLevel::Debug, "not cached: {}", error.what());
+    std::error_code ignored;
+    std::filesystem::remove(draft, ignored);
+  }
 }
 
 }  // namespace ferrule::cuda

@@ -2,6 +2,10 @@
 
 #include <cstdint>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #ifndef __x86_64__
 #error "The emulated GPU switches stacks only on x86-64. Configure with -DFERRULE_CUDA=OFF."
 #endif
@@ -36,6 +40,10 @@ Continuation FibreStack::start(void (*body)()) {
     /// Ends backtraces, and leaves the stack aligned as after a call.
     uintptr_t caller;
   };
+#ifdef __SANITIZE_ADDRESS__
+  // The last fibre's frames never returned, so their red zones are still marked.
+  ASAN_UNPOISON_MEMORY_REGION(memory_.data(), memory_.size());
+#endif
   Frame* frame = reinterpret_cast<Frame*>(memory_.data() + memory_.size()) - 1;
   *frame = {{}, body, 0};
   return frame;

@@ -10,7 +10,8 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "target/cuda/driver/files.hpp"
+#include "base/mapped_file.hpp"
+#include "target/cuda/emulator/temporary_folder.hpp"
 
 namespace ferrule::cuda {
 namespace {
@@ -38,7 +39,7 @@ Outcome run_command(std::vector<std::string> words, const TemporaryFolder& folde
   int status = -1;
   while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
   }
-  return {status == 0, try_read_file(output).value_or("")};
+  return {status == 0, std::string(MappedFile::open(output)->bytes())};
 }
 
 std::string compile(std::vector<std::string> command, const Batch& batch) {
@@ -52,10 +53,8 @@ std::string compile(std::vector<std::string> command, const Batch& batch) {
   command.insert(command.end(), {"-I", folder.path(), "-ffile-prefix-map=" + folder.path() + "/=",
                                  folder.write("batch.cpp", text), "-o", library, "-lm", "-lc", "-lgcc"});
   const Outcome outcome = run_command(std::move(command), folder);
-  auto image = try_read_file(library);
-  if (!outcome.succeeded || !image)
-    fail<InternalError>("the host compiler rejects a kernel:\n{}", outcome.output);
-  return std::move(*image);
+  if (!outcome.succeeded) fail<InternalError>("the host compiler rejects a kernel:\n{}", outcome.output);
+  return std::string(MappedFile::open(library)->bytes());
 }
 
 }  // namespace

@@ -68,6 +68,7 @@ FERRULE_WRAP(sub, EACH_2(Integer, T(wrapping(x) - wrapping(y))) EACH_2(Real, x -
                   EACH_2(Packed, instruction::sub(x, y)))
 FERRULE_WRAP(mul, EACH_2(Integer, T(wrapping(x) * wrapping(y))) EACH_2(Real, x * y)
                   EACH_2(Packed, instruction::mul(x, y)))
+// For a divisor of 0 or -1, the product is the wanted quotient.
 FERRULE_WRAP(div, EACH_2(Integer, is_safe_divisor(y) ? T(x / y) : mul(x, y)) EACH_2(Real, x / y))
 FERRULE_WRAP(fmod, EACH_2(Integer, is_safe_divisor(y) ? T(x % y) : T(0)) LIBM_2(fmod))
 FERRULE_WRAP(mod, EACH_2(Builtin, with_sign_of_divisor(fmod(x, y), y)))
