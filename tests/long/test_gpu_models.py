@@ -33,7 +33,10 @@ def test_minilm(model_file, run_model, flag, bound, batch, length):
     assert_matches_onnx_runtime(run_model(model, inputs, "--gpu", flag), model, inputs, bound)
 
 
-@pytest.mark.parametrize(("program", "pattern"), [("test_targets", "*Gpu*"), ("test_cuda", "*Card*")])
+# The tests left out make the driver refuse a call, which the sanitizer counts as an error.
+@pytest.mark.parametrize(
+    ("program", "pattern"), [("test_targets", "*Gpu*"), ("test_cuda", "*Card*-*IsRefused*")]
+)
 def test_memcheck_is_clean(program, pattern):
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     command = [
