@@ -1,6 +1,5 @@
 #include "random_graph.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "ops/builder.hpp"
@@ -27,7 +26,8 @@ class Grower {
     static const std::vector moves{&Grower::transpose, &Grower::reshape, &Grower::reshape,   &Grower::slice,
                                    &Grower::pad,       &Grower::concat,  &Grower::broadcast, &Grower::gather,
                                    &Grower::unary,     &Grower::binary,  &Grower::binary,    &Grower::reduce,
-                                   &Grower::center};
+                                   &Grower::center,    &Grower::scan,    &Grower::pool,      &Grower::matmul,
+                                   &Grower::convolve};
     for (int64_t left = dice_.roll(3, 12); left > 0; --left) {
       const Value x = dice_.one_in(5) ? dice_.pick(values_) : values_.back();
       const Value y = (this->*dice_.pick(moves))(x);
@@ -48,14 +48,22 @@ class Grower {
   Value input(const Type& type) { return graph_.add_input(format("x{}", graph_.inputs().size()), type); }
   int64_t any_axis(Value x) { return dice_.roll(0, x.rank() - 1); }
 
+  /// A new input or constant.
+  Value fresh(const Dims& shape) {
+    if (!is_static(shape) || dice_.one_in(3)) return input({dtype_, shape});
+    return b_.constant(random_tensor(DType::I8, evaluate(shape), dice_.roll(0, 99)).cast(dtype_));
+  }
+
+  /// So that neither sums of sums nor the extreme of nothing leave the exact range.
+  Value clamped(Value x) { return b_.apply(Fn::Min, b_.apply(Fn::Max, x, -500), 500); }
+
   /// A value that broadcasts to the shape of `x`.
   Value partner(Value x) {
     const Value other = dice_.pick(values_);
     if (other.type().size() == x.type().size() && !dice_.one_in(3)) return b_.reshape(other, x.shape());
     Dims shape = x.shape();
     for (Dim& size : shape) size = dice_.one_in(2) ? 1 : size;
-    if (!is_static(shape) || dice_.one_in(2)) return input({dtype_, shape});
-    return b_.constant(random_tensor(DType::I8, evaluate(shape), dice_.roll(0, 99)).cast(dtype_));
+    return fresh(shape);
   }
 
   Value transpose(Value x) { return b_.transpose(x, dice_.permutation(x.rank())); }
@@ -126,11 +134,53 @@ class Grower {
   Value reduce(Value x) {
     const Ints axes{any_axis(x), any_axis(x)};
     const ReduceKind kind = dice_.pick({ReduceKind::Sum, ReduceKind::Max, ReduceKind::Min});
-    // Clamped, so that neither sums of sums nor the extreme of nothing leave the exact range.
-    return b_.apply(Fn::Min, b_.apply(Fn::Max, b_.reduce(kind, x, axes), -200), 200);
+    if (dice_.one_in(6) && known_le(1, x.dim(axes[0]))) {
+      return b_.cast(b_.make(ArgReduce{ReduceKind::Max, axes[0], dice_.one_in(2)}, {x}), dtype_);
+    }
+    return clamped(b_.reduce(kind, x, axes));
   }
 
   Value center(Value x) { return b_.sub(x, reduce(x)); }
+  Value scan(Value x) { return clamped(b_.make(Scan{any_axis(x)}, {x})); }
+
+  /// With room for a window of 2 in any input.
+  Window window_over(Value x) {
+    const int rank = x.rank() - 2;
+    Window window{dice_.rolls(rank, 1, 2), Ints(rank, 1), to_dims(dice_.rolls(rank, 0, 1)), {}};
+    for (int i = 0; i < rank; ++i)
+      window.pad_after.emplace_back(known_le(2, x.dim(i + 1)) ? dice_.roll(0, 1) : 1);
+    return window;
+  }
+
+  Value pool(Value x) {
+    if (x.rank() < 3) return x;
+    const ReduceKind kind = dice_.pick({ReduceKind::Sum, ReduceKind::Max});
+    return clamped(b_.make(WindowReduce{kind, dice_.rolls(x.rank() - 2, 1, 2), window_over(x)}, {x}));
+  }
+
+  /// What follows a contraction before the clamp may become its epilogue.
+  Value finished(Value x) {
+    for (int64_t left = dice_.roll(0, 2); left > 0; --left) x = dice_.one_in(3) ? unary(x) : binary(x);
+    return clamped(x);
+  }
+
+  Value matmul(Value x) {
+    if (x.rank() < 2 || !dice_.one_in(3))
+      return finished(b_.matmul(x, fresh({x.dim(-1), dice_.pick({1, 3, 8})})));
+    Ints perm = identity_permutation(x.rank());
+    std::swap(perm.back(), perm.end()[-2]);
+    return finished(b_.matmul(x, b_.transpose(b_.broadcast(partner(x), x.shape()), perm)));
+  }
+
+  Value convolve(Value x) {
+    if (x.rank() < 3 || !x.dim(-1).is_constant() || x.dim(-1) == 0) return x;
+    const int64_t channels = x.dim(-1).value(),
+                  groups = dice_.pick<int64_t>({1, 1, channels, 2 - channels % 2});
+    Dims weights = to_dims(dice_.rolls(x.rank(), 1, 2));
+    weights.front() = groups * dice_.pick({1, 2, 8});
+    weights.back() = channels / groups;
+    return finished(b_.make(Conv{window_over(x), groups}, {x, fresh(weights)}));
+  }
 
   Dice dice_;
   DType dtype_;

@@ -13,7 +13,7 @@ namespace {
 void check_random_graph(TargetKind target, int seed) {
   const Graph graph = random_graph(seed);
   SCOPED_TRACE(format("seed {}\n{}", seed, print_graph(graph)));
-  Context context(compile(graph.clone(), {.target = target}));
+  Context context(compile(graph.clone(), {.target = target, .fast_math = false}));
   Dice dice(seed);
   for (int64_t largest : {largest_random_size, int64_t{2}, largest_random_size}) {
     const Bindings sizes{{"n", dice.roll(1, largest)}, {"m", dice.roll(1, largest)}};
