@@ -102,7 +102,7 @@ std::string shell_word(const std::string& word) {
 DeclaredInputs declared_inputs(const Options& options) {
   if (!options.builtin_model) return onnx::read_inputs(model_path(options));
   if (!options.operands.empty())
-    fail("--test takes the place of a model, but {} is given too", options.operands[0]);
+    fail("--test takes the place of a model, but {} is given too", quote(options.operands[0]));
   return {{"a", {DType::F32, {4, 5}}}, {"b", {DType::F32, {5, 3}}}};
 }
 
