@@ -44,8 +44,7 @@ TEST(Simd, VectorFunctionsAreAccurateEverywhere) {
   for (const auto [fn, relative, absolute] : bounds) {
     const std::vector<double> expected = evaluate(Elementwise{fn}, {x})[0].to_reals();
     for (const Simd& simd : supported_simd()) {
-      const Lanes arg{x.data()};
-      simd.map(fn)(&arg, y.data(), x.size());
+      simd.map(fn)(x.data(), {}, {}, y.data(), x.size());
       for (int64_t i = 0; i < x.size(); ++i) {
         const double got = y.data<float>()[i], want = expected[i];
         const bool right = std::isfinite(want) ? std::abs(got - want) <= relative * std::abs(want) + absolute
@@ -76,14 +75,13 @@ TEST(Simd, KernelsTouchOnlyTheirLanes) {
       std::vector<float> x(count), out(count + 1, -1);
       std::iota(x.begin(), x.end(), 1.0F);
       const float ten = 10;
-      const Lanes args[] = {{x.data()}, {&ten, true}};
-      simd.map(Fn::Mul)(args, out.data(), count);
+      simd.map(Fn::Mul)(x.data(), {&ten, true}, {}, out.data(), count);
       EXPECT_EQ(out[count - 1], 10 * count);
       EXPECT_EQ(out[count], -1);
 
-      simd.fold(ReduceKind::Sum)(args[0], out.data(), count);
+      simd.fold(ReduceKind::Sum)(x.data(), out.data(), count);
       EXPECT_EQ(out[0], count * (count + 1) / 2);
-      simd.fold(ReduceKind::Min)(args[0], out.data(), count);
+      simd.fold(ReduceKind::Min)(x.data(), out.data(), count);
       EXPECT_EQ(out[0], 1);
     }
   }

@@ -36,6 +36,10 @@ class AttentionLaunch : public Launch {
         blocks_(divide_up(queries_, block_queries_)),
         multiply_(map_kernel(simd_, Fn::Mul, DType::F32)) {
     if (problem.bias) bias_.emplace(*problem.bias);
+    for (int64_t i = 0; i < block_queries_; ++i) {
+      query_rows_.push_back(i * keys_.depth);
+      score_rows_.push_back(i * score_stride_);
+    }
     Scratch scratch;
     packed_keys_ = scratch.reserve_floats(keys_.size());
     packed_values_ = scratch.reserve_floats(values_.size());
@@ -90,15 +94,15 @@ class AttentionLaunch : public Launch {
     float* queries = floats_at(scratch, query_block_);
     copy_block(simd_, head_of(q_, arguments.inputs[0], task.batch, task.head).from(task.first, 0), task.count,
                keys_.depth, queries, keys_.depth);
+    const Run run{0, keys_.depth};
     for (int64_t key = 0; key < task.keys; key += simd_.panel_width) {
       simd_.multiply({.a = queries,
-                      .a_stride = keys_.depth,
+                      .rows = std::span(query_rows_).first(task.count),
+                      .runs = {&run, 1},
                       .b = floats_at(scratch, packed_keys_) + keys_.start(key),
+                      .width = keys_.width(key),
                       .c = floats_at(scratch, scores_) + key,
-                      .c_stride = score_stride_,
-                      .rows = task.count,
-                      .depth = keys_.depth,
-                      .width = keys_.width(key)});
+                      .c_stride = score_stride_});
     }
   }
 
@@ -125,19 +129,18 @@ class AttentionLaunch : public Launch {
     const Elements output = q_.type.at(arguments.outputs[0]) +
                             ((task.batch * queries_ + task.first) * stride + task.head * values_.columns);
     float* mixed = floats_at(scratch, mixed_);
+    const Run run{0, task.keys};
     for (int64_t column = 0; column < values_.columns; column += simd_.panel_width) {
       const int64_t width = values_.width(column);
       simd_.multiply({.a = floats_at(scratch, scores_),
-                      .a_stride = score_stride_,
+                      .rows = std::span(score_rows_).first(task.count),
+                      .runs = {&run, 1},
                       .b = floats_at(scratch, packed_values_) + values_.start(column),
+                      .width = width,
                       .c = mixed,
-                      .c_stride = width,
-                      .rows = task.count,
-                      .depth = task.keys,
-                      .width = width});
+                      .c_stride = width});
       for (int64_t i = 0; i < task.count; ++i) {
-        const Lanes args[] = {{mixed + i * width}, {factors + i, true}};
-        multiply_(args, mixed + i * width, width);
+        multiply_(mixed + i * width, {factors + i, true}, {}, mixed + i * width, width);
         copy_elements(simd_, mixed + i * width, output + (i * stride + column), values_.used(column));
       }
     }
@@ -151,6 +154,7 @@ class AttentionLaunch : public Launch {
   /// The keys transposed, and the values.
   Panels keys_, values_;
   int64_t score_stride_, block_queries_, blocks_;
+  Ints query_rows_, score_rows_;
   MapKernel multiply_;
   /// Places in the scratch memory.
   int64_t packed_keys_, packed_values_, query_block_, scores_, bias_row_, mixed_;

@@ -25,6 +25,10 @@ struct StaticView {
 /// f32 and the narrow floats: what the f32 kernels can compute.
 inline bool widens_to_f32(DType dtype) { return widened(dtype) == DType::F32; }
 
+inline bool reads_tensor(PostOp::Operand operand) {
+  return operand == PostOp::Operand::Channel || operand == PostOp::Operand::Full;
+}
+
 /// `problem` is a contraction.
 inline std::optional<PostOps> post_ops_of(const Problem& problem) {
   if (const auto* conv = problem.as<ConvProblem>()) return as_post_ops(conv->epilogue, conv->result_shape());

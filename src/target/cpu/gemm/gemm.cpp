@@ -2,83 +2,103 @@
 
 #include <map>
 
-#include "base/hash.hpp"
-#include "target/cpu/simd/kernels.hpp"
+#include "target/cpu/gemm/epilogue.hpp"
+#include "target/cpu/tiles/program.hpp"
 
 namespace ferrule::cpu {
 namespace {
 
-/// A panel is read from memory once for each block of rows, so blocks are tall; this many rows of results
-/// still fit the first-level cache.
+/// A panel is read from memory once for each block of rows, so blocks are tall; this many rows of sums still
+/// fit the first-level cache.
 constexpr int64_t most_block_rows = 144;
-constexpr int64_t most_block_bytes = 2 << 20;
 /// A piece of a panel, and the next one on its way, stay in the second-level cache beside the rows.
 constexpr int64_t most_piece_depth = 384;
 
-struct Link {
-  MapKernel kernel;
-  PostOp::Operand operand;
-  float scalar;
-  int slot;
-  int64_t offset;
-  Elements type;
+/// Some of the depth: where it starts in a panel, and what it takes from each row.
+struct Piece {
+  int64_t start = 0, depth = 0;
+  std::vector<Run> runs = {};
 };
+
+/// An empty sum has one empty piece.
+std::vector<Piece> cut_into_pieces(const std::vector<Run>& runs, int64_t depth) {
+  const int64_t limit = even_piece(depth, most_piece_depth);
+  std::vector<Piece> pieces(1);
+  for (Run run : runs) {
+    while (run.length > 0) {
+      if (pieces.back().depth == limit) pieces.push_back({pieces.back().start + limit});
+      Piece& piece = pieces.back();
+      const int64_t length = std::min(run.length, limit - piece.depth);
+      piece.runs.push_back({run.offset, length});
+      piece.depth += length;
+      run = {run.offset + length, run.length - length};
+    }
+  }
+  return pieces;
+}
 
 class GemmLaunch : public Launch {
  public:
-  GemmLaunch(Gemm gemm, const Host& host)
+  GemmLaunch(Gemm gemm, const PostOps& post_ops, const Host& host)
       : gemm_(std::move(gemm)),
         simd_(host.simd),
+        batches_(gemm_.left_batches.size()),
+        rows_(gemm_.left_rows.size()),
         panels_{simd_, gemm_.depth, gemm_.columns},
-        output_(gemm_.post_ops.output, nullptr) {
-    for (const PostOp& op : gemm_.post_ops.chain) {
-      chain_.push_back({map_kernel(simd_, op.fn, DType::F32), op.operand, static_cast<float>(op.value),
-                        op.slot, op.offset.value(), Elements(op.dtype, nullptr)});
+        pieces_(cut_into_pieces(gemm_.left_runs, gemm_.depth)),
+        epilogue_(post_ops, simd_) {
+    if (gemm_.staging && gemm_.depth > 0) {
+      staging_ = lower(simplified(*gemm_.staging), host);
+      staged_bytes_ = round_up(byte_size(DType::F32, gemm_.staging->outer_size().value()), 64);
     }
-    if (gemm_.right_is_constant) {
-      // A matrix that is broadcast over the batches is packed once.
-      for (const int64_t offset : gemm_.right_offsets) {
-        packed_starts_.emplace(offset, std::ssize(packed_starts_) * panels_.size());
-      }
+    // A matrix that is broadcast over the batches is packed once.
+    for (int64_t batch = 0; gemm_.right_is_constant && batch < batches_; ++batch) {
+      packed_starts_.emplace(gemm_.right_batches[batch], std::ssize(packed_starts_) * panels_.size());
     }
     divide_work(host);
   }
 
+  /// The workspace holds the staged operand, and after it each stage's scratch memory in turn.
   void issue(Queue& /*queue*/, const Arguments& arguments) const override {
-    shares_.run(arguments.workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
-      Matrix left{nullptr, 0, 0};
+    void* const left = staging_ ? arguments.workspace : arguments.inputs[0];
+    void* const workspace = static_cast<std::byte*>(arguments.workspace) + staged_bytes_;
+    if (staging_) run(*staging_, simd_, {arguments.inputs, {&left, 1}, workspace});
+    shares_.run(workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
+      int64_t offsets[most_block_rows];
       for (int64_t index = begin; index < end; ++index) {
         const Task task = task_at(index);
-        if (index == begin || task.column == 0) {
-          left = gemm_.left->block(arguments.inputs[0], task.batch, task.row, task.rows,
-                                   floats_at(scratch, left_));
+        for (int64_t i = 0; (index == begin || task.column == 0) && i < task.rows; ++i) {
+          offsets[i] = gemm_.left_rows[task.row + i];
         }
-        multiply(task, left, arguments.inputs[1], scratch);
-        finish(task, arguments, floats_at(scratch, sums_));
+        multiply(task, static_cast<const float*>(left), offsets, arguments, scratch);
       }
     });
   }
 
-  int64_t workspace_bytes() const override { return shares_.workspace_bytes(); }
+  int64_t workspace_bytes() const override {
+    return staged_bytes_ +
+           std::max(shares_.workspace_bytes(), staging_ ? staging_->shares.workspace_bytes() : 0);
+  }
 
+  /// The layout depends on neither the rows nor the threads, so every shape of a model shares one copy.
   std::optional<Packing> packing(int input) const override {
     if (input != 1 || !gemm_.right_is_constant) return std::nullopt;
     const Matrix& right = gemm_.right;
+    const auto place = [](const auto& entry) { return format("{} to {}", entry.first, entry.second); };
     return Packing{
-        .key = format("panels of {} in {}x{}, strides {} {}, at {}", simd_.panel_width, gemm_.depth,
-                      gemm_.columns, right.row_stride, right.column_stride,
-                      digest(to_string(gemm_.right_offsets))),
+        .key =
+            format("panels of {} in {}x{}, strides {} {}, {}", simd_.panel_width, gemm_.depth, gemm_.columns,
+                   right.row_stride, right.column_stride, join(packed_starts_, ", ", place)),
         .bytes = std::ssize(packed_starts_) * panels_.size() * right.first.width(),
         .pack = [panels = panels_, starts = packed_starts_, right](const Tensor& constant, void* packed) {
           for (const auto& [offset, start] : starts) {
-            panels.pack({right.first.at(constant.data()) + offset, right.row_stride, right.column_stride},
-                        right.first.at(packed) + start);
+            panels.pack(right.in(constant.data(), offset), right.first.at(packed) + start);
           }
         }};
   }
 
   std::string detail() const override {
-    return format("{}x{}x{}", block_rows_, simd_.panel_width, piece_depth_);
+    return format("{}x{}x{}{}", block_rows_, simd_.panel_width, pieces_[0].depth, staging_ ? ", staged" : "");
   }
 
  private:
@@ -87,114 +107,94 @@ class GemmLaunch : public Launch {
   };
 
   void divide_work(const Host& host) {
-    const double products =
-        static_cast<double>(gemm_.batches * gemm_.rows) * static_cast<double>(panels_.size());
+    const double products = static_cast<double>(batches_ * rows_) * static_cast<double>(panels_.size());
     const int64_t threads = useful_threads(host, products / static_cast<double>(simd_.lanes));
-    const int64_t fitting = std::clamp<int64_t>(most_block_bytes / (4 * gemm_.depth + 1), 6, most_block_rows);
-    int64_t blocks = divide_up(gemm_.rows, fitting);
+    const auto tasks = [&] { return batches_ * blocks_ * panels_.count(); };
     // Shorter blocks, if that is what it takes to give the threads equal loads.
-    const auto tasks = [&] { return gemm_.batches * blocks * panels_.count(); };
-    while (tasks() % threads != 0 && tasks() < 16 * threads && gemm_.rows / (blocks + 1) >= 24) ++blocks;
-    block_rows_ = divide_up(gemm_.rows, blocks);
-    blocks = divide_up(gemm_.rows, block_rows_);
-    blocks_ = blocks;
-    piece_depth_ = even_piece(gemm_.depth, most_piece_depth);
+    blocks_ = divide_up(rows_, most_block_rows);
+    while (tasks() % threads != 0 && tasks() < 16 * threads && rows_ / (blocks_ + 1) >= 24) ++blocks_;
+    block_rows_ = divide_up(rows_, blocks_);
 
     Scratch scratch;
     sums_ = scratch.reserve_floats(block_rows_ * simd_.panel_width);
-    piece_ = scratch.reserve_floats(piece_depth_ * simd_.panel_width);
-    left_ = scratch.reserve_floats(gemm_.left->copies() ? block_rows_ * gemm_.depth : 0);
+    piece_ = scratch.reserve_floats(pieces_[0].depth * simd_.panel_width);
     shares_ = {tasks(), std::min(threads, tasks()), scratch.bytes()};
   }
 
   Task task_at(int64_t index) const {
-    const int64_t block = index / panels_.count(), row = block % blocks_ * block_rows_;
-    return {block / blocks_, row, std::min(block_rows_, gemm_.rows - row),
+    const int64_t block = index / panels_.count() % blocks_, row = rows_ * block / blocks_;
+    return {index / panels_.count() / blocks_, row, rows_ * (block + 1) / blocks_ - row,
             index % panels_.count() * simd_.panel_width};
   }
 
-  void multiply(const Task& task, const Matrix& left, const void* right_buffer, std::byte* scratch) const {
-    const int64_t width = panels_.width(task.column), offset = gemm_.right_offsets[task.batch];
-    const Elements buffer = gemm_.right.first.at(right_buffer);
-    float* piece = floats_at(scratch, piece_);
-    for (int64_t done = 0; done == 0 || done < gemm_.depth; done += piece_depth_) {
-      const int64_t depth = std::min(piece_depth_, gemm_.depth - done);
-      PanelProduct product{.a = left.first.data<float>() + done,
-                           .a_stride = left.row_stride,
-                           .b = piece,
-                           .c = floats_at(scratch, sums_),
-                           .c_stride = width,
-                           .rows = task.rows,
-                           .depth = depth,
-                           .width = width,
-                           .accumulate = done > 0};
-      if (gemm_.right_is_constant) {
-        const Elements packed =
-            buffer + (packed_starts_.at(offset) + panels_.start(task.column) + done * width);
-        product.upcoming = (packed + depth * width).data();
-        product.upcoming_bytes = depth * width * packed.width();
-        if (packed.dtype() == DType::F32) {
-          product.b = packed.data<float>();
-        } else {
-          copy_elements(simd_, packed, piece, depth * width);
-        }
-      } else {
-        const Matrix right{buffer + offset, gemm_.right.row_stride, gemm_.right.column_stride};
-        copy_block(simd_, right.from(done, task.column), depth, panels_.used(task.column), piece, width);
-      }
-      simd_.multiply(product);
+  Block block_of(const Task& task) const {
+    const int64_t stride = gemm_.columns * (gemm_.side_by_side ? batches_ : 1);
+    const int64_t channel = task.column + (gemm_.side_by_side ? task.batch * gemm_.columns : 0);
+    const int64_t row = task.row + (gemm_.side_by_side ? 0 : task.batch * rows_);
+    return {task.rows, panels_.used(task.column), panels_.width(task.column), row * stride + channel, channel,
+            stride};
+  }
+
+  /// Points `product` at a piece of the right operand, which is first made an f32 panel unless it is one.
+  void supply_right(PanelProduct& product, const Task& task, const Piece& piece, const void* buffer,
+                    float* scratch) const {
+    const int64_t offset = gemm_.right_batches[task.batch], size = piece.depth * product.width;
+    product.b = scratch;
+    if (!gemm_.right_is_constant) {
+      return copy_block(simd_, gemm_.right.in(buffer, offset).from(piece.start, task.column), piece.depth,
+                        panels_.used(task.column), scratch, product.width);
+    }
+    const Elements packed =
+        gemm_.right.first.at(buffer) +
+        (packed_starts_.at(offset) + panels_.start(task.column) + piece.start * product.width);
+    product.upcoming = (packed + size).data();
+    product.upcoming_bytes = size * packed.width();
+    if (packed.dtype() == DType::F32) {
+      product.b = packed.data<float>();
+    } else {
+      copy_elements(simd_, packed, scratch, size);
     }
   }
 
-  /// Runs the post-ops on a task's sums, and stores them.
-  void finish(const Task& task, const Arguments& arguments, float* sums) const {
-    const int64_t width = panels_.width(task.column), used = panels_.used(task.column);
-    const int64_t stride = gemm_.columns * (gemm_.side_by_side ? gemm_.batches : 1);
-    const int64_t channel = task.column + (gemm_.side_by_side ? task.batch * gemm_.columns : 0);
-    const int64_t first = (task.row + (gemm_.side_by_side ? 0 : task.batch * gemm_.rows)) * stride + channel;
-
-    for (const Link& link : chain_) {
-      if (link.operand == PostOp::Operand::None || link.operand == PostOp::Operand::Scalar) {
-        const Lanes args[] = {{sums}, {&link.scalar, true}};
-        link.kernel(args, sums, task.rows * width);
-        continue;
-      }
-      const bool full = link.operand == PostOp::Operand::Full;
-      const Elements operand =
-          link.type.at(arguments.inputs[link.slot]) + (link.offset + (full ? first : channel));
-      alignas(64) float widened[max_panel_width];
-      for (int64_t row = 0; row < task.rows; ++row) {
-        Lanes args[] = {{sums + row * width}, {(operand + (full ? row * stride : 0)).data()}};
-        if (operand.dtype() != DType::F32) {
-          if (full || row == 0) copy_elements(simd_, operand.at(args[1].data), widened, used);
-          args[1].data = widened;
-        }
-        link.kernel(args, sums + row * width, used);
-      }
+  void multiply(const Task& task, const float* left, const int64_t* offsets, const Arguments& arguments,
+                std::byte* scratch) const {
+    const Block block = block_of(task);
+    const Addend earlier{floats_at(scratch, sums_), block.width};
+    PanelProduct product{.a = left + gemm_.left_batches[task.batch],
+                         .rows = {offsets, offsets + task.rows},
+                         .width = block.width,
+                         .c = floats_at(scratch, sums_),
+                         .c_stride = block.width};
+    for (const Piece& piece : pieces_) {
+      product.runs = piece.runs;
+      supply_right(product, task, piece, arguments.inputs[1], floats_at(scratch, piece_));
+      if (&piece == &pieces_.back()) break;
+      simd_.multiply(product);
+      product.addends = {&earlier, 1};
     }
-    const Elements output = output_.at(arguments.outputs[0]) + first;
-    for (int64_t row = 0; row < task.rows; ++row) {
-      copy_elements(simd_, sums + row * width, output + row * stride, used);
-    }
+    epilogue_.finish(product, block, arguments);
   }
 
   Gemm gemm_;
   const Simd& simd_;
+  int64_t batches_, rows_;
   Panels panels_;
-  Elements output_;
-  std::vector<Link> chain_;
+  std::vector<Piece> pieces_;
+  Epilogue epilogue_;
+  std::optional<TileProgram> staging_;
+  int64_t staged_bytes_ = 0;
   /// For each offset in the constant, where that matrix starts once packed.
   std::map<int64_t, int64_t> packed_starts_;
-  int64_t blocks_ = 0, block_rows_ = 0, piece_depth_ = 0;
+  int64_t blocks_ = 0, block_rows_ = 0;
   /// Places in the scratch memory.
-  int64_t sums_ = 0, piece_ = 0, left_ = 0;
+  int64_t sums_ = 0, piece_ = 0;
   Shares shares_;
 };
 
 }  // namespace
 
-std::unique_ptr<Launch> make_gemm_launch(Gemm gemm, const Host& host) {
-  return std::make_unique<GemmLaunch>(std::move(gemm), host);
+std::unique_ptr<Launch> make_gemm_launch(Gemm gemm, const PostOps& post_ops, const Host& host) {
+  return std::make_unique<GemmLaunch>(std::move(gemm), post_ops, host);
 }
 
 }  // namespace ferrule::cpu

@@ -1,43 +1,46 @@
-// Blocked products on the micro-kernel, with a chain of post-ops on each block while it is in the cache.
+// Blocked products on the micro-kernel, with the post-ops applied to each block before it leaves the cache.
 //
-// A task is a block of the left operand's rows times one panel of the right operand. The block is prepared
-// once for all its panels. Sums are f32 and their order is fixed by the sizes alone.
+// A task is a block of the left operand's rows times one panel of the right operand, a piece of the depth at
+// a time. Sums are f32, and their order is fixed by the sizes alone.
 #pragma once
 
 #include "target/cpu/gemm/panels.hpp"
 #include "target/cpu/operands.hpp"
-#include "tune/post_ops.hpp"
-#include "tune/solver.hpp"
 
 namespace ferrule::cpu {
 
-/// The left operand of a product: a matrix, or a convolution's patches.
-class Rows {
- public:
-  virtual ~Rows() = default;
-  /// Whether `block` needs its scratch memory.
-  virtual bool copies() const = 0;
-  /// Some rows, in f32 with a column stride of 1: where they lie in `buffer`, or else copied to `scratch`.
-  virtual Matrix block(const void* buffer, int64_t batch, int64_t first, int64_t count,
-                       float* scratch) const = 0;
+/// The offsets of the points of a strided space, in row-major order.
+struct Lattice {
+  Ints extents = {}, strides = {};
+  int64_t origin = 0;
+
+  int64_t size() const { return element_count(extents); }
+  int64_t operator[](int64_t point) const {
+    int64_t offset = origin;
+    for (size_t i = extents.size(); i-- > 0; point /= extents[i]) offset += point % extents[i] * strides[i];
+    return offset;
+  }
 };
 
-/// `batches` products of [rows, depth] by [depth, columns].
+/// A batch of products. The left operand is f32: element `k` of a row is at
+/// `left_batches[batch] + left_rows[row]` plus the `k`th offset of `left_runs`.
 struct Gemm {
-  int64_t batches, rows, depth, columns;
-  std::unique_ptr<Rows> left;
+  /// Copies input 0 to the left operand, which is input 0 itself if there is none.
+  std::optional<Region> staging = std::nullopt;
+  Lattice left_batches = {}, left_rows = {};
+  std::vector<Run> left_runs = {};
 
-  /// The right operand's type and strides, and the offset in input 1 of each batch's matrix.
+  /// The type and strides of the right operand's matrices, and where each starts in input 1.
   Matrix right;
-  Ints right_offsets;
+  Lattice right_batches;
   bool right_is_constant;
+  int64_t depth, columns;
 
   /// Whether the batches lie side by side in each row of the output, as a convolution's groups do, rather
   /// than one after another.
   bool side_by_side;
-  PostOps post_ops;
 };
 
-std::unique_ptr<Launch> make_gemm_launch(Gemm gemm, const Host& host);
+std::unique_ptr<Launch> make_gemm_launch(Gemm gemm, const PostOps& post_ops, const Host& host);
 
 }  // namespace ferrule::cpu

@@ -1,166 +1,102 @@
-// Matrix products and convolutions as a Gemm. A convolution's rows are its patches, gathered a block at a
-// time.
-#include <array>
-
+// Matrix products and convolutions as a Gemm. A convolution's rows are its patches, read in place from the
+// image.
+#include "region/indexing.hpp"
+#include "region/region_builder.hpp"
 #include "target/cpu/gemm/gemm.hpp"
 #include "target/cpu/solvers.hpp"
 
 namespace ferrule::cpu {
 namespace {
 
-class MatrixRows : public Rows {
- public:
-  MatrixRows(const Simd& simd, const Matrix& layout, Ints offsets, int64_t depth)
-      : simd_(simd), layout_(layout), offsets_(std::move(offsets)), depth_(depth) {}
-
-  bool copies() const override { return !layout_.has_f32_rows(); }
-
-  Matrix block(const void* buffer, int64_t batch, int64_t first, int64_t count,
-               float* scratch) const override {
-    const Matrix whole{layout_.first.at(buffer) + offsets_[batch], layout_.row_stride, layout_.column_stride};
-    if (!copies()) return whole.from(first, 0);
-    copy_block(simd_, whole.from(first, 0), count, depth_, scratch, depth_);
-    return {scratch, depth_, 1};
+/// The left operand as the micro-kernel needs it: f32, with adjacent elements along the last axis and any
+/// padding in memory. Where the input is not so, `gemm` gets a region that makes such a copy.
+StaticView stage(Gemm& gemm, const View& view, const Dims& before, const Dims& after) {
+  const auto is_zero = [](Dim pad) { return pad == 0; };
+  if (view.dtype == DType::F32 && (view.strides.back() == 1 || view.shape.back() == 1) &&
+      std::ranges::all_of(before, is_zero) && std::ranges::all_of(after, is_zero)) {
+    return StaticView(view);
   }
-
- private:
-  const Simd& simd_;
-  Matrix layout_;
-  Ints offsets_;
-  int64_t depth_;
-};
-
-class PatchRows : public Rows {
- public:
-  PatchRows(const Simd& simd, const ConvProblem& problem, int64_t depth)
-      : simd_(simd), x_(problem.x), channels_(problem.w.shape.back().value()), depth_(depth) {
-    const Window& window = problem.conv.window;
-    const Ints result = evaluate(problem.result_shape());
-    for (int i = 0; i < window.rank(); ++i) {
-      axes_[axes_.size() - window.rank() + i] = {.input = x_.shape[i + 1],
-                                                 .output = result[i + 1],
-                                                 .taps = problem.w.shape[i + 1].value(),
-                                                 .step = window.strides[i],
-                                                 .dilation = window.dilations[i],
-                                                 .pad = window.pad_before[i].value(),
-                                                 .stride = x_.strides[i + 1]};
+  // Pads count from axis 1. An axis that only repeats the data is not copied out.
+  Dims shape = view.shape, guards;
+  for (int axis = 0; axis + 1 < view.rank(); ++axis) {
+    if (axis > 0 && axis <= std::ssize(before)) {
+      shape[axis] += before[axis - 1] + after[axis - 1];
+    } else if (view.strides[axis] == 0) {
+      shape[axis] = 1;
     }
   }
+  View staged = View::dense({DType::F32, shape});
+  staged.shape = view.shape;
 
-  bool copies() const override { return true; }
-
-  Matrix block(const void* buffer, int64_t group, int64_t first, int64_t count,
-               float* scratch) const override {
-    const auto& [d, h, w] = axes_;
-    for (int64_t row = 0; row < count; ++row) {
-      const int64_t pixel = first + row, line = pixel / w.output, plane = line / h.output;
-      const Elements image = x_.in(buffer) + (plane / d.output * x_.strides[0] + group * channels_);
-      float* out = scratch + row * depth_;
-      for (int64_t i = 0; i < d.taps; ++i) {
-        for (int64_t j = 0; j < h.taps; ++j, out += w.taps * channels_) {
-          const int64_t z = d.position(plane % d.output, i), y = h.position(line % h.output, j);
-          if (d.holds(z) && h.holds(y)) {
-            copy_line(image + (z * d.stride + y * h.stride), pixel % w.output, out);
-          } else {
-            std::fill_n(out, w.taps * channels_, 0);
-          }
-        }
-      }
-    }
-    return {scratch, depth_, 1};
+  // Each line of pixels is one axis where it is dense, since tiles of a few channels would be slow.
+  Dims strides = view.strides, sizes = view.shape, shifts(shape.size());
+  for (size_t i = 0; i < before.size(); ++i) shifts[i + 1] = before[i];
+  if (!before.empty() && strides.back() == 1 && strides.end()[-2] == sizes.back()) {
+    const Dim channels = sizes.back();
+    for (Dims* list : {&shape, &sizes, &shifts, &strides}) list->pop_back();
+    shape.back() *= channels, sizes.back() *= channels, shifts.back() *= channels, strides.back() = 1;
   }
-
- private:
-  struct Axis {
-    int64_t input = 1, output = 1, taps = 1, step = 1, dilation = 1, pad = 0, stride = 0;
-
-    int64_t position(int64_t at, int64_t tap) const { return at * step + tap * dilation - pad; }
-    bool holds(int64_t position) const { return position >= 0 && position < input; }
-  };
-
-  /// The taps along the last axis, in one copy where they adjoin.
-  void copy_line(Elements line, int64_t at, float* out) const {
-    const Axis& w = axes_.back();
-    if (w.dilation * w.stride == channels_ && w.holds(w.position(at, 0)) &&
-        w.holds(w.position(at, w.taps - 1))) {
-      return copy_elements(simd_, line + w.position(at, 0) * w.stride, out, w.taps * channels_);
-    }
-    for (int64_t tap = 0; tap < w.taps; ++tap, out += channels_) {
-      if (w.holds(w.position(at, tap))) {
-        copy_elements(simd_, line + w.position(at, tap) * w.stride, out, channels_);
-      } else {
-        std::fill_n(out, channels_, 0);
-      }
-    }
+  const Dims point = point_in(shape);
+  Dims source = point;
+  for (size_t axis = 0; axis < point.size(); ++axis) {
+    source[axis] = point[axis] - shifts[axis];
+    require_within(guards, source[axis], sizes[axis]);
   }
-
-  const Simd& simd_;
-  StaticView x_;
-  int64_t channels_, depth_;
-  std::array<Axis, 3> axes_;
-};
-
-/// Where each matrix of a batch starts.
-Ints batch_offsets(const StaticView& view) {
-  Ints offsets = {view.offset};
-  for (size_t axis = 0; axis + 2 < view.shape.size(); ++axis) {
-    Ints finer;
-    for (const int64_t offset : offsets) {
-      for (int64_t i = 0; i < view.shape[axis]; ++i) finer.push_back(offset + i * view.strides[axis]);
-    }
-    offsets = std::move(finer);
-  }
-  return offsets;
+  RegionBuilder builder;
+  const int element = builder.load(view.dtype, 0, view.offset + dot(source, strides), guards);
+  builder.store(DType::F32, 0, flatten(point, shape), element);
+  gemm.staging = Region{.outer = variables_among(point), .body = builder.take_body()};
+  return StaticView(staged);
 }
 
-Matrix last_axes(const StaticView& view) { return {view.type, view.strides.end()[-2], view.strides.back()}; }
-
-Gemm as_gemm(const MatMulProblem& problem, const Simd& simd, PostOps post_ops) {
-  const StaticView a(problem.a), b(problem.b);
-  const Ints offsets = batch_offsets(a);
-  return {.batches = std::ssize(offsets),
-          .rows = a.shape.end()[-2],
-          .depth = a.shape.back(),
-          .columns = b.shape.back(),
-          .left = std::make_unique<MatrixRows>(simd, last_axes(a), offsets, a.shape.back()),
-          .right = last_axes(b),
-          .right_offsets = batch_offsets(b),
-          .right_is_constant = problem.b.is_constant,
-          .side_by_side = false,
-          .post_ops = std::move(post_ops)};
+Lattice batches_of(const StaticView& view) {
+  return {{view.shape.begin(), view.shape.end() - 2},
+          {view.strides.begin(), view.strides.end() - 2},
+          view.offset};
 }
 
-Gemm as_gemm(const ConvProblem& problem, const Simd& simd, PostOps post_ops) {
-  const StaticView x(problem.x), w(problem.w);
-  const Ints result = evaluate(problem.result_shape());
-  const int64_t groups = problem.conv.groups, columns = w.shape[0] / groups;
-  const int64_t depth = element_count(w.shape) / w.shape[0], channels = w.shape.back();
-  Ints x_offsets, w_offsets;
-  for (int64_t group = 0; group < groups; ++group) {
-    x_offsets.push_back(x.offset + group * channels);
-    w_offsets.push_back(w.offset + group * columns * depth);
-  }
-  // When each patch is one pixel and none is skipped, the image is the matrix.
+Gemm as_gemm(const MatMulProblem& problem) {
+  const StaticView b(problem.b);
+  Gemm gemm{.right = {b.type, b.strides.end()[-2], b.strides.back()},
+            .right_batches = batches_of(b),
+            .right_is_constant = problem.b.is_constant,
+            .depth = b.shape.end()[-2],
+            .columns = b.shape.back(),
+            .side_by_side = false};
+  const StaticView a = stage(gemm, problem.a, {}, {});
+  gemm.left_batches = batches_of(a);
+  gemm.left_rows = {{a.shape.end()[-2]}, {a.strides.end()[-2]}};
+  gemm.left_runs = {{0, gemm.depth}};
+  return gemm;
+}
+
+Gemm as_gemm(const ConvProblem& problem) {
+  const StaticView w(problem.w);
   const Window& window = problem.conv.window;
-  const bool pointwise = depth == channels && problem.x.is_dense() &&
-                         std::equal(result.begin(), result.end() - 1, x.shape.begin()) &&
-                         std::ranges::count(window.strides, 1) == window.rank();
-  std::unique_ptr<Rows> left;
-  if (pointwise) {
-    left = std::make_unique<MatrixRows>(simd, Matrix{x.type, x.shape.back(), 1}, x_offsets, depth);
-  } else {
-    left = std::make_unique<PatchRows>(simd, problem, depth);
+  const int64_t groups = problem.conv.groups, columns = w.shape[0] / groups, channels = w.shape.back();
+  const int64_t depth = element_count(w.shape) / w.shape[0];
+  Gemm gemm{.right = {w.type, 1, depth},
+            .right_batches = {{groups}, {columns * depth}, w.offset},
+            .right_is_constant = problem.w.is_constant,
+            .depth = depth,
+            .columns = columns,
+            .side_by_side = true};
+  const StaticView x = stage(gemm, problem.x, window.pad_before, window.pad_after);
+  gemm.left_batches = {{groups}, {channels}, x.offset};
+
+  const Ints result = evaluate(problem.result_shape());
+  gemm.left_rows = {{result.begin(), result.end() - 1}, {x.strides[0]}};
+  Lattice taps{{w.shape.begin() + 1, w.shape.end() - 1}};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    gemm.left_rows.strides.push_back(x.strides[axis + 1] * window.strides[axis]);
+    taps.strides.push_back(x.strides[axis + 1] * window.dilations[axis]);
   }
-  return {.batches = groups,
-          .rows = element_count(result) / result.back(),
-          .depth = depth,
-          .columns = columns,
-          .left = std::move(left),
-          .right = {w.type, 1, depth},
-          .right_offsets = w_offsets,
-          .right_is_constant = problem.w.is_constant,
-          .side_by_side = true,
-          .post_ops = std::move(post_ops)};
+  std::vector<Run>& runs = gemm.left_runs;
+  for (int64_t tap = 0; tap < taps.size(); ++tap) {
+    if (runs.empty() || runs.back().offset + runs.back().length != taps[tap]) runs.push_back({taps[tap], 0});
+    runs.back().length += channels;
+  }
+  return gemm;
 }
 
 Refusal refusal(const Problem& problem) {
@@ -168,22 +104,16 @@ Refusal refusal(const Problem& problem) {
   const auto* conv = problem.as<ConvProblem>();
   if (!matmul && !conv) return "not a contraction";
   if (!widens_to_f32(matmul ? matmul->a.dtype : conv->x.dtype)) return "not f32 or a narrow float";
-  if (conv) {
-    if (conv->conv.window.rank() > 3) return "more than three spatial axes";
-    if (!conv->w.is_dense()) return "strided weights";
-    if (conv->x.strides.back() != 1 && conv->x.shape.back() != 1) return "strided channels";
-    if (conv->conv.groups > 1 && conv->w.shape.back() == 1) return "depthwise";
-  }
+  if (conv && !conv->w.is_dense()) return "strided weights";
+  if (conv && conv->conv.groups > 1 && conv->w.shape.back() == 1) return "depthwise";
   if (!post_ops_of(problem)) return "the epilogue is no chain of post-ops";
   return std::nullopt;
 }
 
 std::unique_ptr<Launch> launch(const Problem& problem, const Host& host) {
-  PostOps post_ops = required_post_ops(problem);
-  if (const auto* conv = problem.as<ConvProblem>()) {
-    return make_gemm_launch(as_gemm(*conv, host.simd, std::move(post_ops)), host);
-  }
-  return make_gemm_launch(as_gemm(*problem.as<MatMulProblem>(), host.simd, std::move(post_ops)), host);
+  const auto* conv = problem.as<ConvProblem>();
+  return make_gemm_launch(conv ? as_gemm(*conv) : as_gemm(std::get<MatMulProblem>(problem.work)),
+                          required_post_ops(problem), host);
 }
 
 }  // namespace

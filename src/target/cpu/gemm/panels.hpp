@@ -10,10 +10,14 @@ struct Matrix {
   Elements first;
   int64_t row_stride, column_stride;
 
+  /// The same layout, `offset` elements into a buffer.
+  Matrix in(const void* buffer, int64_t offset) const {
+    return {first.at(buffer) + offset, row_stride, column_stride};
+  }
   Matrix from(int64_t row, int64_t column) const {
     return {first + (row * row_stride + column * column_stride), row_stride, column_stride};
   }
-  /// Whether the micro-kernel can take it as its left operand.
+
   bool has_f32_rows() const { return first.dtype() == DType::F32 && column_stride == 1; }
 };
 

@@ -46,10 +46,6 @@ dnnl_alg_kind_t binary_algorithm(Fn fn) {
   }
 }
 
-bool reads_tensor(const PostOp& op) {
-  return op.operand == PostOp::Operand::Channel || op.operand == PostOp::Operand::Full;
-}
-
 /// A tensor in oneDNN's order of axes.
 struct Shaped {
   Ints shape, strides;
@@ -176,7 +172,7 @@ class OneDnnLaunch : public Launch {
     }
     const Chain chain(dnnl_post_ops_create);
     for (const PostOp& op : ops) {
-      if (reads_tensor(op)) {
+      if (reads_tensor(op.operand)) {
         const int role = DNNL_ARG_ATTR_MULTIPLE_POST_OP(dnnl_post_ops_len(chain)) | DNNL_ARG_SRC_1;
         const Shaped& shaped = op.operand == PostOp::Operand::Full ? full : channel;
         check(dnnl_post_ops_append_binary(chain, binary_algorithm(op.fn),
@@ -244,7 +240,8 @@ Refusal refusal(const Problem& problem) {
   // The image, the weights, the result and the scratchpad are operands too.
   if (post_ops->chain.size() + 4 > max_operands) return "too many post-ops";
   for (const PostOp& op : post_ops->chain) {
-    if (reads_tensor(op) ? binary_algorithm(op.fn) == dnnl_alg_kind_undef : activations_for(op).empty()) {
+    if (reads_tensor(op.operand) ? binary_algorithm(op.fn) == dnnl_alg_kind_undef
+                                 : activations_for(op).empty()) {
       return format("no post-op for {}", name_of(op.fn));
     }
   }

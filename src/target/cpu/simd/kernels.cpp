@@ -13,7 +13,7 @@ namespace {
 template <class T>
 class Operand {
  public:
-  explicit Operand(Lanes x) : data_(static_cast<const T*>(x.data)), first_(*data_), uniform_(x.uniform) {}
+  explicit Operand(Lanes x) : data_(x.data<T>()), first_(*data_), uniform_(x.uniform()) {}
   T operator[](int64_t i) const { return uniform_ ? first_ : data_[i]; }
 
  private:
@@ -23,7 +23,8 @@ class Operand {
 };
 
 template <class T, class F, int... operands>
-void map_elements(const Lanes* args, void* out, int64_t count) {
+void map_elements(Lanes a, Lanes b, Lanes /*c*/, void* out, int64_t count) {
+  const Lanes args[] = {a, b};
   const Operand<T> x[] = {Operand<T>(args[operands])...};
   using Result = std::conditional_t<std::is_same_v<decltype(F()(x[operands][0]...)), bool>, float, T>;
   for (int64_t i = 0; i < count; ++i)
@@ -42,9 +43,9 @@ MapKernel kernel_of(F /*function*/) {
 #define FERRULE_UNARY(...) kernel_of<T>([](T x) { return __VA_ARGS__; })
 #define FERRULE_BINARY(...) kernel_of<T>([](T a, T b) { return __VA_ARGS__; })
 
-void select_wide(const Lanes* args, void* out, int64_t count) {
-  const Operand<float> condition(args[0]);
-  const Operand<uint64_t> a(args[1]), b(args[2]);
+void select_wide(Lanes test, Lanes if_true, Lanes if_false, void* out, int64_t count) {
+  const Operand<float> condition(test);
+  const Operand<uint64_t> a(if_true), b(if_false);
   for (int64_t i = 0; i < count; ++i) static_cast<uint64_t*>(out)[i] = condition[i] != 0 ? a[i] : b[i];
 }
 

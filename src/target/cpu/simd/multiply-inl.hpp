@@ -10,33 +10,49 @@ constexpr int tile_rows = 6;
 constexpr int panel_vectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
 static_assert(panel_vectors * lanes <= max_panel_width);
 
+#define FERRULE_EACH(i, count) HWY_UNROLL(6) for (int i = 0; i < (count); ++i)
+
 template <int rows, int vectors>
 void multiply_tile(const PanelProduct& p, int64_t row, uintptr_t upcoming, int64_t upcoming_step) {
   Floats sums[rows][vectors];
-  HWY_UNROLL(24) for (int i = 0; i < rows * vectors; ++i) sums[i / vectors][i % vectors] = all(0);
+  FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) sums[r][v] = all(0);
 
-  const int64_t a_stride = p.a_stride;
-  const float* a = p.a + row * a_stride;
+  // What the tile's last lines will touch has the whole loop in which to arrive.
+  const int64_t c_stride = p.c_stride;
+  float* c = p.c + row * c_stride;
+  FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) __builtin_prefetch(c + r * c_stride + v * lanes);
+  for (const auto [data, stride] : p.addends) {
+    if (stride == 0 || data == p.c) continue;
+    FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) __builtin_prefetch(data + (row + r) * stride + v * lanes);
+  }
+
+  const float* a[rows];
+  FERRULE_EACH(r, rows) a[r] = p.a + p.rows[row + r];
   const float* b = p.b;
-  for (const float* end = a + p.depth; a != end; ++a, b += vectors * lanes, upcoming += upcoming_step) {
-    __builtin_prefetch(std::bit_cast<const void*>(upcoming), 0, 2);
-    Floats panel[vectors];
-    HWY_UNROLL(4) for (int v = 0; v < vectors; ++v) panel[v] = hn::LoadU(floats, b + v * lanes);
-    HWY_UNROLL(6) for (int r = 0; r < rows; ++r) {
-      const Floats element = all(a[r * a_stride]);
-      HWY_UNROLL(4) for (int v = 0; v < vectors; ++v) sums[r][v] = MulAdd(element, panel[v], sums[r][v]);
+  for (const auto [offset, length] : p.runs) {
+    for (int64_t k = offset; k != offset + length; ++k, b += vectors * lanes, upcoming += upcoming_step) {
+      __builtin_prefetch(std::bit_cast<const void*>(upcoming), 0, 2);
+      Floats panel[vectors];
+      FERRULE_EACH(v, vectors) panel[v] = hn::LoadU(floats, b + v * lanes);
+      FERRULE_EACH(r, rows) {
+        const Floats element = all(a[r][k]);
+        FERRULE_EACH(v, vectors) sums[r][v] = MulAdd(element, panel[v], sums[r][v]);
+      }
     }
   }
 
-  const int64_t c_stride = p.c_stride;
-  const bool accumulate = p.accumulate;
-  float* c = p.c + row * c_stride;
-  HWY_UNROLL(24) for (int i = 0; i < rows * vectors; ++i) {
-    float* at = c + i / vectors * c_stride + i % vectors * lanes;
-    const Floats sum = sums[i / vectors][i % vectors];
-    hn::StoreU(accumulate ? sum + hn::LoadU(floats, at) : sum, floats, at);
+  for (const auto [data, stride] : p.addends) {
+    FERRULE_EACH(r, rows)
+    FERRULE_EACH(v, vectors) sums[r][v] += hn::LoadU(floats, data + (row + r) * stride + v * lanes);
+  }
+  // Nothing is below minus infinity, and a NaN is below nothing.
+  const Floats least = all(p.relu ? 0 : -infinity);
+  FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) {
+    hn::StoreU(IfThenZeroElse(sums[r][v] < least, sums[r][v]), floats, c + r * c_stride + v * lanes);
   }
 }
+
+#undef FERRULE_EACH
 
 template <int... i>
 constexpr auto tile_kernels(std::integer_sequence<int, i...> /*shapes*/) {
@@ -45,12 +61,14 @@ constexpr auto tile_kernels(std::integer_sequence<int, i...> /*shapes*/) {
 
 void multiply_panel(const PanelProduct& p) {
   static constexpr auto kernels = tile_kernels(std::make_integer_sequence<int, tile_rows * panel_vectors>());
-  int64_t tiles = (p.rows + tile_rows - 1) / tile_rows;
-  const int64_t step = std::min<int64_t>(64, p.upcoming_bytes / (tiles * p.depth + 1) + 1);
+  const int64_t all_rows = std::ssize(p.rows);
+  int64_t tiles = (all_rows + tile_rows - 1) / tile_rows, depth = 0;
+  for (const Run& run : p.runs) depth += run.length;
+  const int64_t step = std::min<int64_t>(64, p.upcoming_bytes / (tiles * depth + 1) + 1);
   auto upcoming = std::bit_cast<uintptr_t>(p.upcoming ? p.upcoming : p.b);
-  for (int64_t row = 0; row < p.rows; --tiles, upcoming += step * p.depth) {
+  for (int64_t row = 0; row < all_rows; --tiles, upcoming += step * depth) {
     // The last tiles share the shortfall, since one of a row or two cannot keep the units busy.
-    const int64_t rows = tiles > 3 ? tile_rows : (p.rows - row + tiles - 1) / tiles;
+    const int64_t rows = tiles > 3 ? tile_rows : (all_rows - row + tiles - 1) / tiles;
     kernels[(rows - 1) * panel_vectors + p.width / lanes - 1](p, row, upcoming, step);
     row += rows;
   }

@@ -8,8 +8,8 @@ namespace ferrule::cpu::HWY_NAMESPACE {
 class Reader {
  public:
   HWY_INLINE Reader(Lanes x)  // NOLINT(google-explicit-constructor)
-      : data_(static_cast<const float*>(x.data)), mask_(x.uniform ? 0 : -1) {
-    if (!x.uniform) return;
+      : data_(x.data<float>()), mask_(x.uniform() ? 0 : -1) {
+    if (!x.uniform()) return;
     hn::Store(all(*data_), floats, repeated_);
     data_ = repeated_;
   }
@@ -36,7 +36,8 @@ HWY_INLINE void map_readers(float* out, int64_t count, const Readers&... x) {
 }
 
 template <auto f, int... operands>
-void map_lanes(const Lanes* args, void* out, int64_t count) {
+void map_lanes(Lanes a, Lanes b, Lanes c, void* out, int64_t count) {
+  const Lanes args[] = {a, b, c};
   map_readers<f>(static_cast<float*>(out), count, Reader(args[operands])...);
 }
 
@@ -147,11 +148,11 @@ HWY_INLINE Floats biased(Floats x, Floats scale, Floats bias) { return MulAdd(x,
 HWY_INLINE Floats weight(Floats score, Floats most) { return exp_from(-69, score - most); }
 
 float exponentiate_scores(float* x, float scale, Lanes bias, int64_t count) {
-  const Reader scores({x});
-  map_readers<biased>(x, count, scores, Reader({&scale, true}), Reader(bias));
+  const Reader scores(x);
+  map_readers<biased>(x, count, scores, Reader(Lanes(&scale, true)), Reader(bias));
   float most = max_of(scores, count);
   if (most == -infinity) most = 0;
-  map_readers<weight>(x, count, scores, Reader({&most, true}));
+  map_readers<weight>(x, count, scores, Reader(Lanes(&most, true)));
   return sum_of(scores, count);
 }
 

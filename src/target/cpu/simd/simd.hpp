@@ -9,28 +9,55 @@
 
 namespace ferrule::cpu {
 
-/// An operand of a kernel: an array, or one element that stands for every lane.
-struct Lanes {
-  const void* data = nullptr;
-  bool uniform = false;
+/// An operand of a kernel: an array, or one element that stands for every lane. The flag rides in the
+/// address's lowest bit, since a struct of two fields stalls the processor each time it is stored and copied.
+class Lanes {
+ public:
+  Lanes() = default;
+  /// The elements are at least two bytes wide.
+  Lanes(const void* data, bool uniform = false)  // NOLINT(google-explicit-constructor)
+      : bits_(reinterpret_cast<uintptr_t>(data) | (uniform ? 1 : 0)) {}
+
+  template <class T = void>
+  const T* data() const {
+    return reinterpret_cast<const T*>(bits_ & ~uintptr_t{1});
+  }
+  bool uniform() const { return (bits_ & 1) != 0; }
+
+ private:
+  uintptr_t bits_ = 0;
 };
 
-/// `out[i] = f(args[0][i], ...)`. `out` may be one of the operands.
-using MapKernel = void (*)(const Lanes* args, void* out, int64_t count);
+/// `out[i] = f(a[i], b[i], c[i])`, or of fewer operands. `out` may be one of them.
+using MapKernel = void (*)(Lanes a, Lanes b, Lanes c, void* out, int64_t count);
 /// Combines `count` lanes, at least one, into one element.
 using FoldKernel = void (*)(Lanes x, void* out, int64_t count);
 using ConvertKernel = void (*)(const void* from, void* to, int64_t count);
 
-/// `c[rows, width] (+)= a[rows, depth] b[depth, width]`, where `b` is dense and `width` is a multiple of
-/// `Simd::lanes` up to `Simd::panel_width`.
+/// Adjacent elements of a row, counted from the row's start.
+struct Run {
+  int64_t offset, length;
+};
+
+/// A matrix whose rows are `stride` apart. With a stride of 0 it is a bias.
+struct Addend {
+  const float* data;
+  int64_t stride;
+};
+
+/// `c = a b + addends...`. Row `i` of `a` is made of the `runs` after `a + rows[i]`, which describes a
+/// convolution's patches as well as a matrix. `b` is dense, and its `width` is a multiple of `Simd::lanes` up
+/// to `Simd::panel_width`. An addend may be `c` itself.
 struct PanelProduct {
   const float* a;
-  int64_t a_stride;
+  std::span<const int64_t> rows;
+  std::span<const Run> runs;
   const float* b;
+  int64_t width;
   float* c;
   int64_t c_stride;
-  int64_t rows, depth, width;
-  bool accumulate = false;
+  std::span<const Addend> addends = {};
+  bool relu = false;
   /// Memory to bring into the cache meanwhile, a little with each step. It need not exist.
   const void* upcoming = nullptr;
   int64_t upcoming_bytes = 0;

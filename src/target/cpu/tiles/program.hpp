@@ -96,7 +96,8 @@ struct TileProgram {
 };
 
 /// What a register holds just now. An Inside that is true on just one range of lanes says which.
-struct TileValue : Lanes {
+struct TileValue {
+  Lanes lanes;
   int32_t true_from = 0, true_to = 0;
 };
 

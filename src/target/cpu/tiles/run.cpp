@@ -16,8 +16,8 @@ struct Positions {
 };
 
 template <class T>
-T lane_of(const Lanes& x, int64_t lane) {
-  return static_cast<const T*>(x.data)[x.uniform ? 0 : lane];
+T lane_of(Lanes x, int64_t lane) {
+  return x.data<T>()[x.uniform() ? 0 : lane];
 }
 
 /// One thread's run of a range of the outer loops.
@@ -75,17 +75,17 @@ class Interpreter {
     const int64_t tile = *storage<int64_t>(program_.tile_counter);
     start_ = program_.cuts[tile];
     count_ = program_.cuts[tile + 1] - start_;
-    for (const Operation& op : ops) values_[op.result] = evaluate(op);
+    for (const Operation& op : ops) values_[op.result].lanes = evaluate(op);
   }
 
-  TileValue evaluate(const Operation& op) {
+  Lanes evaluate(const Operation& op) {
     switch (op.action) {
       case Action::Index: return index(op);
       case Action::Inside: return inside(op);
       case Action::Load: return load(op);
       case Action::Map: return map(op);
       case Action::Select:
-        return arg(op, 0).uniform ? arg(op, lane_of<float>(arg(op, 0), 0) != 0 ? 1 : 2) : map(op);
+        return arg(op, 0).uniform() ? arg(op, lane_of<float>(arg(op, 0), 0) != 0 ? 1 : 2) : map(op);
       case Action::Fold: op.fold(arg(op, 0), storage(op.result), count_); return own(op, true);
       case Action::Convert: return cast(op);
       case Action::Lookup: return lookup(op);
@@ -95,16 +95,16 @@ class Interpreter {
     return {};
   }
 
-  const TileValue& arg(const Operation& op, size_t i) const { return values_[op.args[i]]; }
-  TileValue own(const Operation& op, bool uniform) const { return {{storage(op.result), uniform}}; }
+  Lanes arg(const Operation& op, size_t i) const { return values_[op.args[i]].lanes; }
+  Lanes own(const Operation& op, bool uniform) const { return {storage(op.result), uniform}; }
   int64_t size(bool uniform) const { return uniform ? 1 : count_; }
 
-  static TileValue truth(bool value) {
+  static Lanes truth(bool value) {
     // Wide enough to be a zero of any type.
     alignas(8) static constexpr float no[2] = {0, 0}, yes[1] = {1};
-    return {{value ? yes : no, true}};
+    return {value ? yes : no, true};
   }
-  TileValue condition(const Operation& op, size_t i) const {
+  Lanes condition(const Operation& op, size_t i) const {
     return i < op.args.size() ? arg(op, i) : truth(true);
   }
 
@@ -114,8 +114,8 @@ class Interpreter {
     Positions at{offset.constant + offset.stride * start_, offset.stride};
     bool regular = true;
     for (const auto [value, coefficient] : offset.parts) {
-      regular &= values_[value].uniform;
-      if (values_[value].uniform) at.first += coefficient * lane_of<int64_t>(values_[value], 0);
+      regular &= values_[value].lanes.uniform();
+      if (values_[value].lanes.uniform()) at.first += coefficient * lane_of<int64_t>(values_[value].lanes, 0);
     }
     if (!regular) at.each = irregular(offset, at);
     return at;
@@ -129,21 +129,21 @@ class Interpreter {
   int64_t* irregular(const Offset& offset, const Positions& regular_part) const {
     int64_t* each = listed(regular_part);
     for (const auto [value, coefficient] : offset.parts) {
-      if (values_[value].uniform) continue;
-      const auto* x = static_cast<const int64_t*>(values_[value].data);
+      if (values_[value].lanes.uniform()) continue;
+      const auto* x = values_[value].lanes.data<int64_t>();
       for (int64_t i = 0, count = count_; i < count; ++i) each[i] += coefficient * x[i];
     }
     return each;
   }
 
-  TileValue index(const Operation& op) {
+  Lanes index(const Operation& op) {
     const Positions at = positions(op.offset);
     std::copy_n(at.is_uniform() ? &at.first : listed(at), size(at.is_uniform()), storage<int64_t>(op.result));
     return own(op, at.is_uniform());
   }
 
   /// A linear guard narrows a range of lanes; only an irregular one is tested lane by lane.
-  TileValue inside(const Operation& op) {
+  Lanes inside(const Operation& op) {
     auto* mask = storage<float>(op.result);
     int64_t from = 0, to = count_;
     bool regular = true;
@@ -162,14 +162,15 @@ class Interpreter {
     if (regular && to - from == count_) return truth(true);
     std::fill(mask, mask + from, 0);
     std::fill(mask + to, mask + count_, 0);
-    if (!regular) return own(op, false);
-    std::fill(mask + from, mask + to, 1);
-    return {{mask, false}, static_cast<int32_t>(from), static_cast<int32_t>(to)};
+    if (regular) std::fill(mask + from, mask + to, 1);
+    values_[op.result].true_from = static_cast<int32_t>(from);
+    values_[op.result].true_to = static_cast<int32_t>(regular ? to : from);
+    return mask;
   }
 
-  TileValue lookup(const Operation& op) {
+  Lanes lookup(const Operation& op) {
     const Lanes x = arg(op, 0), matters = condition(op, 1);
-    const bool uniform = x.uniform && matters.uniform;
+    const bool uniform = x.uniform() && matters.uniform();
     for (int64_t i = 0; i < size(uniform); ++i) {
       const auto given = lane_of<int64_t>(x, i);
       const int64_t position = given < 0 ? given + op.extent : given;
@@ -187,50 +188,47 @@ class Interpreter {
 
   // Arithmetic.
 
-  TileValue map(const Operation& op) {
-    Lanes args[3];
-    bool uniform = true;
-    for (size_t i = 0; i < op.args.size(); ++i) {
-      args[i] = arg(op, i);
-      uniform &= args[i].uniform;
-    }
+  Lanes map(const Operation& op) {
+    const size_t last = op.args.size() - 1;
+    const Lanes a = arg(op, 0), b = arg(op, std::min<size_t>(1, last)), c = arg(op, last);
+    const bool uniform = a.uniform() && b.uniform() && c.uniform();
     void* out = op.in_place ? (op.held.at(arguments_.outputs[op.slot]) + positions(op.offset).first).data()
                             : storage(op.result);
-    op.map(args, out, size(uniform));
-    return {{out, uniform}};
+    op.map(a, b, c, out, size(uniform));
+    return {out, uniform};
   }
 
-  TileValue cast(const Operation& op) {
+  Lanes cast(const Operation& op) {
     const Lanes x = arg(op, 0);
     const Elements result = op.held.at(storage(op.result));
     const Elements rounded = op.stored.dtype() == op.held.dtype() ? result : op.stored.at(transit_);
-    copy_elements(simd_, op.operand.at(x.data), rounded, size(x.uniform));
-    if (rounded.data() == transit_) copy_elements(simd_, rounded, result, size(x.uniform));
-    return own(op, x.uniform);
+    copy_elements(simd_, op.operand.at(x.data()), rounded, size(x.uniform()));
+    if (rounded.data() == transit_) copy_elements(simd_, rounded, result, size(x.uniform()));
+    return own(op, x.uniform());
   }
 
   // Memory.
 
-  TileValue load(const Operation& op) {
-    const TileValue valid = condition(op, 0);
-    if (valid.uniform && lane_of<float>(valid, 0) == 0) return truth(false);
+  Lanes load(const Operation& op) {
+    const Lanes valid = condition(op, 0);
+    if (valid.uniform() && lane_of<float>(valid, 0) == 0) return truth(false);
     const Positions at = positions(op.offset);
     const Elements input = op.stored.at(arguments_.inputs[op.slot]), result = op.held.at(storage(op.result));
-    if (!at.each && valid.uniform) {
+    if (!at.each && valid.uniform()) {
       if (input.dtype() == result.dtype() && (at.stride == 0 || at.stride == 1)) {
-        return {{(input + at.first).data(), at.stride == 0}};
+        return {(input + at.first).data(), at.stride == 0};
       }
       copy_elements(simd_, input + at.first, at.stride == 0 ? 1 : at.stride, result, 1, size(at.stride == 0));
       return own(op, at.stride == 0);
     }
-    if (!at.each && valid.true_from < valid.true_to) {
+    if (!at.each && values_[op.args[0]].true_from < values_[op.args[0]].true_to) {
+      const auto [mask, from, to] = values_[op.args[0]];
       std::memset(result.data(), 0, count_ * result.width());
-      copy_elements(simd_, input + (at.first + at.stride * valid.true_from), at.stride,
-                    result + valid.true_from, 1, valid.true_to - valid.true_from);
+      copy_elements(simd_, input + (at.first + at.stride * from), at.stride, result + from, 1, to - from);
       return own(op, false);
     }
     int64_t* each = listed(at);
-    for (int64_t i = 0; !valid.uniform && i < count_; ++i)
+    for (int64_t i = 0; !valid.uniform() && i < count_; ++i)
       each[i] = lane_of<float>(valid, i) != 0 ? each[i] : -1;
     gather_elements(input, each, transit_, count_);
     copy_elements(simd_, input.at(transit_), result, count_);
@@ -240,12 +238,12 @@ class Interpreter {
   void store(const Operation& op) {
     const Lanes x = arg(op, 0);
     const Positions at = positions(op.offset);
-    const Elements source = op.operand.at(x.data), output = op.stored.at(arguments_.outputs[op.slot]);
-    const int64_t step = x.uniform ? 0 : 1;
+    const Elements source = op.operand.at(x.data()), output = op.stored.at(arguments_.outputs[op.slot]);
+    const int64_t step = x.uniform() ? 0 : 1;
     if (at.each) {
       copy_elements(simd_, source, step, output.at(transit_), 1, count_);
       scatter_elements(transit_, output, at.each, count_);
-    } else if (x.uniform || x.data != (output + at.first).data()) {
+    } else if (x.uniform() || x.data() != (output + at.first).data()) {
       copy_elements(simd_, source, step, output + at.first, at.stride, size(at.stride == 0));
     }
   }
