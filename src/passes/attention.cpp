@@ -59,10 +59,8 @@ bool is_scale(double factor) { return factor > 0 && std::isfinite(factor); }
 bool carries_scores(const Link& link, DType dtype) {
   const Value result = link.node->output();
   if (applied(result, Fn::Add)) return true;
-  if (applied(result, Fn::Where)) {
-    const auto fill = link.scores == 0 ? std::nullopt : splat_of(link.node->input(3 - link.scores));
-    return fill && *fill <= masking_fill;
-  }
+  if (applied(result, Fn::Where))
+    return link.scores != 0 && splat_of(link.node->input(3 - link.scores)).value_or(0) < 0;
   const Scaled scaled = as_scaled(result);
   if (scaled.value == link.node->input(link.scores)) return is_scale(scaled.factor);
   return keeps_matrices(*link.node, dtype);
@@ -125,6 +123,7 @@ std::optional<Value> collect_bias(Builder& b, const std::vector<Link>& links, co
     return applied(link.node->output(), Fn::Add) || applied(link.node->output(), Fn::Where);
   });
   Value bias;
+  double mildest_fill = -HUGE_VAL;
   for (const auto& [node, scores] : links) {
     if (applied(node->output(), Fn::Add)) {
       Value term = b.reshape(node->input(1 - scores), type.shape);
@@ -135,16 +134,18 @@ std::optional<Value> collect_bias(Builder& b, const std::vector<Link>& links, co
       // mild fill is deepened, unless another mask might compete with it.
       const double fill = splat_of(node->input(3 - scores)).value_or(0);
       if (fill > absorbing_fill && masks > 1) return std::nullopt;
+      mildest_fill = std::max(mildest_fill, fill);
       const Value shown = bias ? bias : b.full(wide, 0);
       const Value hidden = b.full(wide, std::min(fill, absorbing_fill));
       const Value condition = b.reshape(node->input(0), type.shape);
       bias = scores == 1 ? b.where(condition, shown, hidden) : b.where(condition, hidden, shown);
     } else if (const double factor = as_scaled(node->output()).factor; factor != 1) {
       scale *= factor;
+      mildest_fill *= factor;
       if (bias) bias = b.mul(b.cast(bias, wide.dtype), factor);
     }
   }
-  return bias;
+  return mildest_fill <= masking_fill ? std::optional(bias) : std::nullopt;
 }
 
 /// matmul(softmax(... matmul(q, k^T) ...), v) -> attention(q, k, v, bias).

@@ -14,6 +14,17 @@ Dims spliced(Dims shape, int64_t axis, int64_t count, const Dims& middle) {
   return shape;
 }
 
+/// The greatest value of a formula that is linear in `index`.
+std::optional<Dim> highest_of(Dim formula, const Dims& index) {
+  for (const Dim variable : index) {
+    if (!variable.is_index() || !depends_on(formula, variable)) continue;
+    const auto slope = linear_coefficient(formula, variable);
+    if (!slope || !(known_le(0, *slope) || known_le(*slope, 0))) return std::nullopt;
+    formula = substitute(formula, variable, known_le(0, *slope) ? variable.extent() - 1 : 0);
+  }
+  return formula;
+}
+
 /// A gather whose positions rise evenly, or repeat, is a slice and a broadcast.
 std::optional<Value> gather_to_slice(Builder& b, const Node& node) {
   const Value data = node.input(0);
@@ -25,12 +36,14 @@ std::optional<Value> gather_to_slice(Builder& b, const Node& node) {
   const Dims index = index_over(shape);
 
   Dims position;
+  Dims margins;
   for (int64_t i = 0; i < count; ++i) {
     auto at = element_at(node.input(i + 1), index);
     if (at && known_lt(*at, 0)) *at += indexed[i];
-    // One index tensor can be kept in range by a guard on its last element.
-    if (!at || !known_le(0, *at) || (count > 1 && !known_lt(*at, indexed[i]))) return std::nullopt;
+    const auto highest = at && known_le(0, *at) ? highest_of(*at, index) : std::nullopt;
+    if (!at || !highest || known_le(indexed[i], *highest)) return std::nullopt;
     position.push_back(*at);
+    margins.push_back(indexed[i] - 1 - *highest);
   }
   const Dim offset = offset_of(position, indexed);
   const Dim start = substitute(offset, [](Dim variable) { return variable.is_index() ? 0 : variable; });
@@ -46,12 +59,12 @@ std::optional<Value> gather_to_slice(Builder& b, const Node& node) {
     return std::nullopt;
   }
 
-  const Dim length = product(indexed);
-  const Dim margin = length - 1 - (step->value() < 0 ? start : start + *step * (product(shape) - 1));
-  if (known_lt(margin, 0)) return std::nullopt;
-  b.graph().assume(margin,
-                   format("node {} indexes an axis of size {}", quote(node.name()), to_string(length)));
-  const Value flat = b.reshape(data, spliced(data.shape(), axis, count, {length}));
+  // What the gather would have checked in each run is now checked at bind.
+  for (int64_t i = 0; i < count; ++i) {
+    b.graph().assume(margins[i],
+                     format("node {} indexes an axis of size {}", quote(node.name()), to_string(indexed[i])));
+  }
+  const Value flat = b.reshape(data, spliced(data.shape(), axis, count, {product(indexed)}));
   const Value rows = b.slice(flat, axis, start, product(shape), step->value());
   return b.broadcast(b.reshape(rows, spliced(data.shape(), axis, count, shape)), node.output().shape());
 }

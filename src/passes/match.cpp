@@ -28,6 +28,10 @@ std::array<std::pair<Value, Value>, 2> both_orders(const Node& node) {
   return {{{node.input(0), node.input(1)}, {node.input(1), node.input(0)}}};
 }
 
+bool is_contraction(const Node& node) {
+  return node.is<MatMul>() || node.is<Conv>() || node.is<ConvTranspose>();
+}
+
 Value viewed(Value value) {
   while (is_view(value.node())) value = value.node().input(0);
   return value;

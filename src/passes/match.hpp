@@ -16,6 +16,7 @@ const Node* applied(Value value, Fn fn);
 /// The two operands, and the same swapped.
 std::array<std::pair<Value, Value>, 2> both_orders(const Node& node);
 
+bool is_contraction(const Node& node);
 /// What a chain of views looks at.
 Value viewed(Value value);
 /// The operand of a broadcast, or else the value itself.

@@ -10,19 +10,18 @@
 namespace ferrule {
 namespace {
 
-bool is_contraction(const Node& node) {
-  return node.is<MatMul>() || node.is<Conv>() || node.is<ConvTranspose>();
-}
-
-/// Whether only contractions and lookups read the constant, so that there is no need to look at it.
+/// Whether only contractions and lookups read the value.
 bool is_weight(Value value) {
   return std::ranges::all_of(value.users(), [](const Node* user) {
     return is_contraction(*user) || user->is<Gather>() || (is_view(*user) && is_weight(user->output()));
   });
 }
 
-/// Whether an element would overflow, or all would lose their precision.
-bool needs_range(const Blob& blob, DType narrow) {
+/// Whether an element of a constant would overflow, or all would lose their precision. Large weights are
+/// not looked at.
+bool needs_range(Value constant, DType narrow) {
+  const Blob& blob = *constant_of(constant);
+  if (!blob.is_small() && is_weight(constant)) return false;
   const Tensor tensor = blob.load();
   float largest = 0;
   for (const float number : std::span(tensor.data<float>(), tensor.size())) {
@@ -96,22 +95,24 @@ class Narrower {
     const bool is_narrow = !is_fed_wide || is_contraction(node) || node.is<Attention>();
     Values operands;
     for (const Value x : node.inputs()) {
-      // Attention takes its bias in either type, and a mask that is an input may hold anything.
-      const bool takes_any_type =
-          is_view(node) || (node.is<Attention>() && operands.size() == 3 && is_as_given(x));
-      operands.push_back(takes_any_type ? made_[x].stored : read(x, is_narrow ? narrow_ : DType::F32));
+      const bool is_bias = node.is<Attention>() && operands.size() == 3;
+      const bool is_wide = is_bias ? needs_wide_bias(x, operands.front()) : !is_narrow;
+      operands.push_back(is_view(node) ? made_[x].stored : read(x, is_wide ? DType::F32 : narrow_));
     }
     const Node& converted = graph_.add(node.op(), operands, node.name());
     for (const Value result : node.outputs()) {
-      const Blob* blob = constant_of(result);
       const bool must_stay_wide =
-          result.dtype() == DType::F32 && (blob ? !is_weight(result) && needs_range(*blob, narrow_)
-                                                : !is_narrow && !node.op().is_composite());
+          result.dtype() == DType::F32 &&
+          (node.is<Constant>() ? needs_range(result, narrow_) : !is_narrow && !node.op().is_composite());
       made_[result] = {converted.output(result.index()), must_stay_wide};
     }
   }
 
-  bool is_as_given(Value bias) { return made_[bias].must_stay_wide || viewed(bias).producer<Parameter>(); }
+  /// Attention takes a bias of f32 or of its own type. A mask that is an input may hold anything.
+  bool needs_wide_bias(Value bias, Value queries) {
+    const bool is_wide_input = viewed(bias).producer<Parameter>() && made_[bias].stored.dtype() == DType::F32;
+    return made_[bias].must_stay_wide || is_wide_input || queries.dtype() != narrow_;
+  }
 
   Graph graph_;
   Builder b_;

@@ -18,9 +18,9 @@ Rules joined(std::initializer_list<Rules> lists) {
 
 }  // namespace
 
-Rewriter::Rewriter(Graph& graph, const PassOptions& options)
+Rewriter::Rewriter(Graph& graph, PassOptions options)
     : graph_(graph),
-      options_(options),
+      options_(std::move(options)),
       // Folding is last, so that it sees operands from which every broadcast has been taken out.
       simplifications_(joined({movement_rules(), gather_rules(), arithmetic_rules(), folding_rules()})),
       budget_(integer_setting(Setting::RewriteBudget)),
@@ -41,8 +41,7 @@ bool Rewriter::admit(std::string_view rule, const Node& at) {
   if (budget_ && rewrites_ >= *budget_) return false;
   ++rewrites_;
   if (traces_) {
-    write_log(LogLevel::Info,
-              format("rewrite {}: {} at {} {}", rewrites_, rule, at.op().name(), quote(at.name())));
+    write_log(LogLevel::Info, format("rewrite {}: {} at {}", rewrites_, rule, quote(at.name())));
   }
   return true;
 }

@@ -46,7 +46,7 @@ using Rules = std::vector<Rule>;
 /// One graph on its way through the passes.
 class Rewriter {
  public:
-  Rewriter(Graph& graph, const PassOptions& options);
+  Rewriter(Graph& graph, PassOptions options);
 
   Graph& graph() const { return graph_; }
   const PassOptions& options() const { return options_; }
@@ -63,7 +63,7 @@ class Rewriter {
   bool attempt(const Rule& rule, const Node& node);
 
   Graph& graph_;
-  const PassOptions& options_;
+  PassOptions options_;
   Rules simplifications_;
   std::optional<int64_t> budget_;
   bool traces_;

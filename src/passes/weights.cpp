@@ -24,12 +24,9 @@ std::optional<Dims> channel_shape(Value value, const Dims& shape) {
 }
 
 std::optional<Layer> as_layer(Value value) {
-  const auto is_contraction = [](Value x) {
-    return x.producer<MatMul>() || x.producer<Conv>() || x.producer<ConvTranspose>();
-  };
-  if (is_contraction(value)) return Layer{&value.node()};
+  if (is_contraction(value.node())) return Layer{&value.node()};
   const Node* sum = applied(value, Fn::Add);
-  if (!sum || !is_contraction(sum->input(0)) || !sum->input(0).has_one_user()) return std::nullopt;
+  if (!sum || !is_contraction(sum->input(0).node()) || !sum->input(0).has_one_user()) return std::nullopt;
   if (!channel_shape(sum->input(1), value.shape())) return std::nullopt;
   return Layer{&sum->input(0).node(), unbroadcast(sum->input(1))};
 }
@@ -114,7 +111,10 @@ Value end_of_layer(const Node& matmul) {
 }
 
 void merge(Graph& graph, const std::vector<const Node*>& siblings) {
-  Builder b(graph, join(siblings, " + ", [](const Node* node) { return node->name(); }));
+  std::vector<std::string> names;
+  for (const Node* matmul : siblings) names.push_back(matmul->name());
+  std::erase(names, "");
+  Builder b(graph, join(names, " + "));
   const Value x = siblings.front()->input(0);
   const int last = x.rank() - 1;
   Values ends;
