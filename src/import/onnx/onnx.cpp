@@ -9,7 +9,15 @@ namespace ferrule::onnx {
 
 std::vector<DeclaredInput> read_inputs(const std::string& path) {
   const auto file = MappedFile::open(path);
-  return blaming(path, [&] { return declared_inputs(parse_model(file->bytes()).graph); });
+  return blaming(path, [&] {
+    const ModelProto model = parse_model(file->bytes());
+    try {
+      return declared_inputs(model.graph);
+    } catch (const InputError&) {
+      check_operators(model);  // A model with such inputs seldom lacks only their types.
+      throw;
+    }
+  });
 }
 
 Graph import_model(const std::string& path, const ImportOptions& options) {

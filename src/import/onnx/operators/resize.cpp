@@ -16,6 +16,7 @@ struct Axis {
   double crop_start = 0, crop_end = 1;
 };
 
+/// The attributes. Before opset 11 the rounding is "early": up if the axis shrinks, and otherwise down.
 struct Method {
   std::string_view mode, coordinates, rounding;
   double cubic_a;
@@ -33,7 +34,7 @@ Method method_of(const Call& call) {
       call.flag("antialias"),
       call.flag("exclude_outside"),
   };
-  if (call.opset < 11) method.coordinates = "asymmetric", method.rounding = "floor";
+  if (call.opset < 11) method.coordinates = "asymmetric", method.rounding = "early";
   return method;
 }
 
@@ -128,12 +129,16 @@ Value sample(Builder& b, Value x, const Axis& axis, Value whole_coordinates) {
   return b.gather(x, axis.index, {b.cast(clamped(b, axis, whole_coordinates), DType::I64)});
 }
 
+bool rounds_down(const Axis& axis, const Method& method) {
+  return method.rounding == "floor" || (method.rounding == "early" && axis.scale >= 1);
+}
+
 /// The factor, if nearest-neighbour resizing only repeats each element.
 std::optional<Dim> repetition(const Axis& axis, const Method& method) {
   const Dim factor = floor_div(axis.to, axis.from);
   if (!factor.is_constant() || factor * axis.from != axis.to) return std::nullopt;
   if (axis.scale && *axis.scale != real_size(factor)) return std::nullopt;
-  const bool repeats = (method.coordinates == "asymmetric" && method.rounding == "floor") ||
+  const bool repeats = (method.coordinates == "asymmetric" && rounds_down(axis, method)) ||
                        (method.coordinates.ends_with("half_pixel") && method.rounding.starts_with("round"));
   return repeats ? std::optional(factor) : std::nullopt;
 }
@@ -144,7 +149,7 @@ Value nearest(Builder& b, Value x, const Axis& axis, const Method& method, Value
     return sample(b, x, axis, b.apply(Fn::Ceil, b.sub(source, 0.5)));
   if (method.rounding == "round_prefer_ceil")
     return sample(b, x, axis, b.apply(Fn::Floor, b.add(source, 0.5)));
-  return sample(b, x, axis, b.apply(method.rounding == "floor" ? Fn::Floor : Fn::Ceil, source));
+  return sample(b, x, axis, b.apply(rounds_down(axis, method) ? Fn::Floor : Fn::Ceil, source));
 }
 
 /// The triangle, or Keys' cubic kernel, at distance `d`.

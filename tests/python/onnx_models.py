@@ -1,0 +1,95 @@
+"""Builds ONNX models and test folders, and reads what `ferrule test` says of them."""
+
+import json
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import helper, numpy_helper
+
+# The flag and the environment of each target that needs no GPU.
+REF = pytest.param(("--ref", {}), id="ref")
+CPU = pytest.param(("--cpu", {}), id="cpu")
+EMULATED = pytest.param(("--gpu", {"FERRULE_GPU_EMULATE": "1"}), id="emulated", marks=pytest.mark.emulator)
+GPU = pytest.param(("--gpu", {}), id="gpu", marks=pytest.mark.gpu)
+
+
+def model(text, opset=18, **constants):
+    """A model from a graph, and any functions after it, in ONNX's text syntax. Keywords are initialisers."""
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
+    result = onnx.parser.parse_model(f"{header}\n{text}")
+    for name, value in constants.items():
+        result.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
+    return result
+
+
+def constant_model(tensor):
+    """A model that returns one TensorProto, named "w"."""
+    output = helper.make_tensor_value_info("y", tensor.data_type, tensor.dims)
+    graph = helper.make_graph([helper.make_node("Identity", ["w"], ["y"])], "g", [], [output], [tensor])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)])
+
+
+def save(proto, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(proto.SerializeToString())
+    return path
+
+
+def random(*shape, dtype=np.float32):
+    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
+
+
+def write_case(folder, proto, data_sets, **tolerance):
+    """ONNX's test-data layout. Each data set is a list of inputs and a list of outputs."""
+    save(proto, folder / "model.onnx")
+    for number, (inputs, outputs) in enumerate(data_sets):
+        for role, values in (("input", inputs), ("output", outputs)):
+            for i, value in enumerate(values):
+                is_proto = isinstance(value, onnx.TensorProto)
+                tensor = value if is_proto else numpy_helper.from_array(np.asarray(value))
+                save(tensor, folder / f"test_data_set_{number}" / f"{role}_{i}.pb")
+    if tolerance:
+        (folder / "data.json").write_text(json.dumps(tolerance))
+    return folder
+
+
+def failures(ferrule, folders, target=("--ref", {})):
+    """Why each failing folder fails, by its name. Every folder must get a verdict."""
+    flag, env = target
+    result = ferrule("test", *folders, flag, env=env, check=False)
+    verdicts = [line for line in result.stdout.splitlines() if line.startswith(("PASS ", "FAIL "))]
+    assert len(verdicts) == len(folders), f"exit {result.returncode} after {verdicts[-1:]}\n{result.stderr}"
+    return {
+        folder.name: verdict.removeprefix(f"FAIL {folder}: ")
+        for folder, verdict in zip(folders, verdicts, strict=True)
+        if verdict != f"PASS {folder}"
+    }
+
+
+def run(ferrule, path, inputs, *flags):
+    """The outputs of `ferrule run` on the reference target, for arrays by name."""
+    for name, value in inputs.items():
+        np.save(path.parent / f"{name}.npy", value)
+        flags += ("--input", f"{name}={path.parent / name}.npy")
+    ferrule("run", path, "--ref", "--save-outputs", path.parent / "out", *flags)
+    return [np.load(file) for file in sorted((path.parent / "out").iterdir())]
+
+
+def refusal(ferrule, path, *flags):
+    """The message of a command that must exit with status 2 and one error that names the file."""
+    result = ferrule("read", path, *flags, check=False, timeout=60)
+    errors = [line for line in result.stderr.splitlines() if line.startswith("error: ")]
+    assert (result.returncode, len(errors)) == (2, 1), result.stderr
+    assert str(path) in errors[0]
+    return errors[0]
+
+
+def peer_outputs(proto, inputs):
+    """What ONNX Runtime computes, without its rewrites."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(proto.SerializeToString(), options).run(None, inputs)
