@@ -39,9 +39,11 @@ class GpuTest : public ::testing::TestWithParam<std::string> {
   std::shared_ptr<Gpu> gpu;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `Suite` is a declarator.
 #define FERRULE_GPU_SUITE(Suite)                                              \
   using Suite = GpuTest;                                                      \
   INSTANTIATE_TEST_SUITE_P(Gpu, Suite, ::testing::Values("Emulator", "Card"), \
                            [](const auto& test) { return test.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace ferrule::cuda

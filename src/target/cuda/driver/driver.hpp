@@ -75,7 +75,7 @@ class CardContext : public std::enable_shared_from_this<CardContext> {
   /// Errors of `destroy` are dropped: after a fault, or once the process is exiting, every call fails.
   template <class T, class Destroy>
   std::shared_ptr<T> own(T* object, Destroy destroy) const {
-    return {object, [context = shared_from_this(), destroy](T* dying) {
+    return {object, [context = shared_from_this(), destroy = std::move(destroy)](T* dying) {
               if (driver().cuCtxSetCurrent(context->handle_) == CUDA_SUCCESS) destroy(dying);
             }};
   }
