@@ -115,6 +115,12 @@ std::optional<Value> multiply_by_reciprocal(Builder& b, const Node& node) {
   return b.mul(node.input(0), 1 / *divisor);
 }
 
+/// A matmul that sums one term is a product, which fuses, and which keeps rotary angles out of 16 bits.
+std::optional<Value> outer_product(Builder& b, const Node& node) {
+  if (node.input(0).dim(-1) != 1) return std::nullopt;
+  return b.mul(node.input(0), node.input(1));
+}
+
 /// A cast to its operand's type is kept only where it rounds what a fused region holds at full width.
 std::optional<Value> drop_cast(Builder&, const Node& node) {
   const Value x = node.input(0);
@@ -152,6 +158,7 @@ Rules arithmetic_rules() {
       {"expand_power", Fn::Pow, Rounding, expand_power},
       {"reciprocal_of_root", Fn::Div, Rounding, reciprocal_of_root},
       {"multiply_by_reciprocal", Fn::Div, Rounding, multiply_by_reciprocal},
+      {"outer_product", MatMul::kind, Exact, outer_product},
       {"drop_cast", Cast::kind, Exact, drop_cast},
       {"skip_lossless_cast", Cast::kind, Exact, skip_lossless_cast},
   };

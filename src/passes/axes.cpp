@@ -70,18 +70,18 @@ std::optional<ReshapeThenTranspose> reshape_before_transpose(const Dims& stored,
   auto groups = group_axes(permuted(stored, perm), to);
   if (!groups) return std::nullopt;
   std::ranges::sort(*groups, {}, [&](const AxisGroup& group) { return perm[group.from.front()]; });
-  Ints visited;
+  Ints merging = identity_permutation(static_cast<int>(stored.size()));
+  std::erase_if(merging, [&](int64_t axis) { return stored[axis] != 1; });
   Ints order;
   for (const AxisGroup& group : *groups) {
-    for (int64_t axis : group.from) visited.push_back(perm[axis]);
+    for (int64_t axis : group.from) merging.push_back(perm[axis]);
     order.insert(order.end(), group.to.begin(), group.to.end());
   }
-  if (!std::ranges::is_sorted(visited)) return std::nullopt;
   // An axis of size 1 follows its neighbour, so that the two can merge again after a broadcast.
   for (int64_t axis = 0; axis < std::ssize(to); ++axis) {
     if (to[axis] == 1) order.insert(axis == 0 ? order.begin() : std::ranges::find(order, axis - 1) + 1, axis);
   }
-  return ReshapeThenTranspose{permuted(to, order), inverse_permutation(order)};
+  return ReshapeThenTranspose{merging, permuted(to, order), inverse_permutation(order)};
 }
 
 bool moves_only_unit_axes(const Dims& shape, const Ints& perm) {

@@ -9,12 +9,15 @@ namespace ferrule {
 /// There is no result if the reshape merges a repeated axis with a stored one.
 std::optional<Dims> reshape_before_broadcast(const Dims& small, const Dims& from, const Dims& to);
 
+/// `transpose(reshape(transpose(x, merging), shape), perm)`.
 struct ReshapeThenTranspose {
+  /// Brings together the axes that the reshape merges. It moves only unit axes if they are neighbours.
+  Ints merging;
   Dims shape;
   Ints perm;
 };
-/// The same as `reshape(transpose(x, perm), to)`, for an `x` of shape `stored`. There is no result if the
-/// reshape merges axes that are not neighbours in `x`.
+/// The same as `reshape(transpose(x, perm), to)`, for an `x` of shape `stored`. The reshape keeps
+/// as much of the stored order as it can.
 std::optional<ReshapeThenTranspose> reshape_before_transpose(const Dims& stored, const Ints& perm,
                                                              const Dims& to);
 

@@ -122,8 +122,10 @@ class LayoutCarrier {
   bool carry_reshape(const Node& node) {
     const Placed x = placed_[node.input(0)];
     const auto views = reshape_before_transpose(x.stored.shape(), x.perm, node.output().shape());
-    if (views) placed_[node.output()] = {b_.reshape(x.stored, views->shape), views->perm, x.anchored};
-    return views.has_value();
+    if (!views || !(x.anchored || moves_only_unit_axes(x.stored.shape(), views->merging))) return false;
+    const Value stored = b_.reshape(b_.transpose(x.stored, views->merging), views->shape);
+    placed_[node.output()] = {stored, views->perm, x.anchored};
+    return true;
   }
 
   Graph graph_;

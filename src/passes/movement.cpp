@@ -36,7 +36,7 @@ std::optional<Value> reshape_transpose(Builder& b, const Node& node) {
   const Value x = transpose->input(0);
   const auto views =
       reshape_before_transpose(x.shape(), transpose->attrs<Transpose>().perm, node.output().shape());
-  if (!views) return std::nullopt;
+  if (!views || !moves_only_unit_axes(x.shape(), views->merging)) return std::nullopt;
   return b.transpose(b.reshape(x, views->shape), views->perm);
 }
 

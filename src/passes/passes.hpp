@@ -7,7 +7,7 @@ namespace ferrule {
 
 // The simplifications, which run with every pass.
 Rules movement_rules();
-Rules gather_rules();
+Rules indexing_rules();
 Rules arithmetic_rules();
 Rules folding_rules();
 

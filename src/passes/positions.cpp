@@ -34,6 +34,37 @@ std::optional<Dim> ramp_at(const Blob& blob, const Dims& index) {
 }
 
 /// `fuel` bounds the walk, which visits a shared operand once for each path to it.
+std::optional<Dim> element_at(Value value, const Dims& index, int& fuel);
+
+/// A concat has a formula if that of its longest part goes on through the others.
+std::optional<Dim> concat_at(const Node& node, const Dims& index, int& fuel) {
+  const int64_t axis = node.attrs<Concat>().axis;
+  const Value longest =
+      std::ranges::max(node.inputs(), {}, [&](Value x) { return x.dim(axis).bounds().max; });
+  const auto start_of = [&](auto part) {
+    Dim start = 0;
+    for (auto before = node.inputs().begin(); before != part; ++before) start += before->dim(axis);
+    return start;
+  };
+  const auto extended = [&](Dims at, Dim start) {
+    at[axis] += start - start_of(std::ranges::find(node.inputs(), longest));
+    return element_at(longest, at, fuel);
+  };
+  for (auto part = node.inputs().begin(); part != node.inputs().end(); ++part) {
+    const Dims all = index_over(part->shape());
+    const auto own = element_at(*part, all, fuel);
+    if (!own || own != extended(all, start_of(part))) return std::nullopt;
+  }
+  return extended(index, 0);
+}
+
+/// The running sum of a number that is the same all along the axis.
+std::optional<Dim> scan_at(const Node& node, const Dims& index, int& fuel) {
+  const auto term = element_at(node.input(0), index_over(node.output().shape()), fuel);
+  if (!term || !term->is_constant()) return std::nullopt;
+  return (index[node.attrs<Scan>().axis] + 1) * *term;
+}
+
 std::optional<Dim> element_at(Value value, const Dims& index, int& fuel) {
   const Node& node = value.node();
   if (--fuel < 0 || (value.dtype() != DType::I64 && value.dtype() != DType::I32)) return std::nullopt;
@@ -41,6 +72,8 @@ std::optional<Dim> element_at(Value value, const Dims& index, int& fuel) {
   if (node.is<DimValue>()) return node.attrs<DimValue>().value;
   if (const Blob* blob = constant_of(value)) return ramp_at(*blob, index);
   if (is_view(node)) return element_at(node.input(0), index_in_operand(node, index), fuel);
+  if (node.is<Concat>()) return concat_at(node, index, fuel);
+  if (node.is<Scan>()) return scan_at(node, index, fuel);
   if (node.is<Cast>()) return element_at(node.input(0), index, fuel);
   if (!applied(value, Fn::Add) && !applied(value, Fn::Sub) && !applied(value, Fn::Mul)) return std::nullopt;
 

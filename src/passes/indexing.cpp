@@ -83,13 +83,22 @@ std::optional<Value> decide_comparison(Builder& b, const Node& node) {
   return std::nullopt;
 }
 
+std::optional<Value> decide_equality(Builder& b, const Node& node) {
+  const Dims index = index_over(node.output().shape());
+  const auto left = element_at(node.input(0), index);
+  const auto right = left ? element_at(node.input(1), index) : std::nullopt;
+  if (!left || !right || (*left != *right && !known_ne(*left, *right))) return std::nullopt;
+  return b.full(node.output().type(), *left == *right ? 1 : 0);
+}
+
 }  // namespace
 
-Rules gather_rules() {
+Rules indexing_rules() {
   using enum Accuracy;
   return {
       {"gather_to_slice", Gather::kind, Exact, gather_to_slice},
       {"gather_before_broadcast", Gather::kind, Exact, gather_before_broadcast},
+      {"decide_equal", Fn::Equal, Exact, decide_equality},
       {"decide_less", Fn::Less, Exact, decide_comparison},
       {"decide_less_equal", Fn::LessEqual, Exact, decide_comparison},
   };
