@@ -38,7 +38,7 @@ bool is_moderate(Value factors, bool divides) {
     if (std::isnan(factor)) return false;
     largest = std::max(largest, std::abs(divides ? 1 / factor : factor));
   }
-  return largest >= 0x1p-10 && largest <= 0x1p10;
+  return largest == 0 || (largest >= 0x1p-10 && largest <= 0x1p10);
 }
 
 /// The shape in which one number for each of the result's channels broadcasts over the weights.

@@ -15,7 +15,10 @@ namespace {
 
 class GraphMaker {
  public:
-  GraphMaker(Graph& graph, uint64_t seed) : b_(graph), dice_(seed) {
+  GraphMaker(Graph& graph, uint64_t seed) : b_(graph), dice_(seed) {}
+
+  void fill() {
+    Graph& graph = b_.graph();
     const Dim batch = Dims{1, 2, Dim::symbol("n")}[below(3)];
     Values values = {graph.add_input("x", {DType::F64, {batch, 1 + below(4), 1 + below(4), 2 + below(3)}})};
     for (int i = 0; i < 10; ++i) {
@@ -107,7 +110,7 @@ class GraphMaker {
 TEST(RandomGraphs, KeepTheirResults) {
   for (int seed = 0; seed < seed_count(1000); ++seed) {
     Graph before;
-    GraphMaker(before, seed);
+    GraphMaker(before, seed).fill();
     Graph after = before.clone();
     optimize(after, {.channel_alignment = seed % 2 == 0 ? 1 : 32});
     const Tensors inputs = random_inputs(before);
