@@ -14,14 +14,6 @@ namespace {
 /// A member read at more points than this, as in a stencil, is stored instead: copies multiply along a chain.
 constexpr size_t most_copies = 4;
 
-/// For weighing work: symbols count as a middling size.
-int64_t typical(Dim size) {
-  const auto middling = [](Dim symbol) -> Dim {
-    return std::clamp<int64_t>(16, symbol.bounds().min, symbol.bounds().max);
-  };
-  return substitute(size, middling).value();
-}
-
 bool reads_any(const Dims& point, const Dims& variables) {
   return std::ranges::any_of(point, [&](Dim index) {
     return std::ranges::any_of(variables, [&](Dim variable) { return depends_on(index, variable); });

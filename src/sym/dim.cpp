@@ -223,6 +223,13 @@ std::string to_string(const Dims& dims) {
   return "[" + join(dims, ", ", [](Dim dim) { return to_string(dim); }) + "]";
 }
 
+int64_t typical(Dim size) {
+  const auto middling = [](Dim symbol) -> Dim {
+    return std::clamp<int64_t>(64, symbol.bounds().min, symbol.bounds().max);
+  };
+  return substitute(size, middling).value();
+}
+
 Dim product(const Dims& dims) {
   Dim result = 1;
   for (const Dim dim : dims) result *= dim;

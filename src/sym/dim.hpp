@@ -110,6 +110,9 @@ struct Notation {
 };
 std::string render(Dim dim, const Notation& notation);
 
+/// A size to plan for, where one choice must serve all: each symbol counts as a middling value of its range.
+int64_t typical(Dim size);
+
 Dim product(const Dims& dims);
 Dims to_dims(const std::vector<int64_t>& values);
 std::vector<int64_t> evaluate(const Dims& dims, const Bindings& bindings = {});

@@ -19,6 +19,11 @@ class Kernel {
   virtual std::unique_ptr<Launch> bind(const Bindings& bindings) const = 0;
 };
 
+/// The kernel of a library, which has nothing to prepare until the sizes are known. `make` gets a static
+/// problem.
+std::unique_ptr<Kernel> make_kernel_for_each_size(
+    Problem problem, std::function<std::unique_ptr<Launch>(const Problem&)> make);
+
 class Solver {
  public:
   virtual ~Solver() = default;

@@ -1,0 +1,335 @@
+// A kernel alternates between work that is done once for a row and loops over the row, one loop for each
+// round of reductions. Short rows keep their values in registers between loops; long ones compute them again.
+#include "target/cuda/emit/region_source.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "region/indexing.hpp"
+#include "region/region_builder.hpp"
+#include "target/cuda/emit/source.hpp"
+
+namespace ferrule::cuda {
+namespace {
+
+std::string function_name(Fn fn) {
+  const bool is_keyword = fn == Fn::Not || fn == Fn::And || fn == Fn::Or || fn == Fn::Xor;
+  return format("math::{}{}", is_keyword ? "bit_" : "", name_of(fn));
+}
+
+std::string combiner_name(ReduceKind kind) {
+  return function_name(kind == ReduceKind::Max    ? Fn::Max
+                       : kind == ReduceKind::Min  ? Fn::Min
+                       : kind == ReduceKind::Prod ? Fn::Mul
+                                                  : Fn::Add);
+}
+
+std::string literal_text(const Tensor& value) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, value.data(), value.bytes());
+  return format("from_bits<{}>({:#x})", name_of(value.dtype()), bits);
+}
+
+/// With room to spare, for the threads past the end and for sums in any order.
+bool fits_32_bits(Dim dim) {
+  const auto fits = [](Dim part) { return part.bounds().min > -(1 << 30) && part.bounds().max < (1 << 30); };
+  return fits(dim) &&
+         std::ranges::all_of(divisions_of(dim), [&](const auto& division) { return fits(division.first); });
+}
+
+bool needs_64_bits(const Region& region) {
+  return !fits_32_bits(region.outer_size()) || !fits_32_bits(region.row_size()) ||
+         std::ranges::any_of(region.body, [](const Instruction& instruction) {
+           return !fits_32_bits(instruction.index) || !std::ranges::all_of(instruction.guards, fits_32_bits);
+         });
+}
+
+class Emitter {
+ public:
+  explicit Emitter(const Schedule& schedule)
+      : schedule_(schedule), region_(schedule.region), body_(region_.body) {
+    Region with_lane = region_;
+    (schedule.along_row ? with_lane.row : with_lane.outer).push_back(schedule.lane);
+    is_vector_ = with_lane.varies_with(variables_among({schedule.lane}));
+    in_row_ = with_lane.varies_with(variables_among(with_lane.row));
+    for (int at = 0; at < size(); ++at) {
+      int round = 0;
+      for (const int earlier : region_.dependencies(at)) round = std::max(round, rounds_[earlier]);
+      rounds_.push_back(round + static_cast<int>(body_[at].code == Code::Reduce));
+    }
+    held_.resize(size());
+  }
+
+  RegionSource emit() && {
+    emit_prologue();
+    for (int round = 0; round <= std::ranges::max(rounds_); ++round) {
+      for (int at = 0; at < size(); ++at) {
+        if (rounds_[at] == round && !in_row_[at] && body_[at].code != Code::Reduce) emit_instruction(at);
+      }
+      emit_row_loop(round);
+    }
+
+    std::string fields;
+    RegionSource result = {.inputs = declare_pointers(Code::Load, fields),
+                           .outputs = declare_pointers(Code::Store, fields),
+                           .sizes = sizes_,
+                           .blocks = ceil_div(region_.outer_size(), schedule_.teams_per_block()),
+                           .threads = schedule_.threads,
+                           .shared_bytes = shared_bytes_};
+    fields += "Fault* fault; ";
+    for (size_t i = 0; i < sizes_.size(); ++i) fields += format("i64 size{}; ", i);
+    result.source = assemble({.family = region_.row.empty() ? "pointwise" : "reduction",
+                              .header = "region.cuh",
+                              .parameter = "{ " + fields + "}",
+                              .threads = schedule_.threads,
+                              .body = out_.text()});
+    return result;
+  }
+
+ private:
+  int size() const { return static_cast<int>(body_.size()); }
+  int lanes() const { return schedule_.lanes(); }
+
+  /// Adds a pointer for each slot that such instructions access, and returns the slots.
+  std::vector<int> declare_pointers(Code code, std::string& fields) const {
+    std::vector<int> slots;
+    for (const Instruction& access : body_) {
+      if (access.code != code || std::ranges::count(slots, access.slot) > 0) continue;
+      slots.push_back(access.slot);
+      fields += code == Code::Load ? format("const {}* in{}; ", name_of(access.dtype), access.slot)
+                                   : format("{}* out{}; ", name_of(access.dtype), access.slot);
+    }
+    return slots;
+  }
+
+  // Names and expressions.
+
+  std::string type_text(DType dtype, bool is_vector) const {
+    return is_vector ? format("Vec<{}, {}>", name_of(dtype), lanes()) : std::string(name_of(dtype));
+  }
+
+  std::string value(int at) const { return format("v{}{}", at, held_[at] ? "[step]" : ""); }
+  std::string lane_of(int at) const { return value(at) + (is_vector_[at] ? "[lane]" : ""); }
+  std::string as_vector(int at) const {
+    return is_vector_[at] ? value(at) : format("splat<{}>({})", lanes(), value(at));
+  }
+
+  /// What depends on symbols alone is worked out by the host.
+  std::string size_argument(Dim dim) {
+    if (std::ranges::count(sizes_, dim) == 0) sizes_.push_back(dim);
+    return format("Index(p.size{})", std::ranges::find(sizes_, dim) - sizes_.begin());
+  }
+
+  std::string variable_text(Dim variable) {
+    if (variable.is_symbol()) return size_argument(variable);
+    if (variable == schedule_.lane) return "lane";
+    for (int at = 0; at < size(); ++at) {
+      if (body_[at].code == Code::Lookup && body_[at].index == variable) return lane_of(at);
+    }
+    return variable.index_id() == position_id ? "position" : format("i{}", variable.index_id());
+  }
+
+  std::string text(Dim dim) {
+    const auto division = [&](Dim a, Dim b) {
+      if (std::ranges::none_of(variables_of(a), &Dim::is_index)) return size_argument(floor_div(a, b));
+      return format("I::{}({}, {})", known_le(0, a) && known_lt(0, b) ? "quotient" : "floor_div", text(a),
+                    text(b));
+    };
+    return render(dim, {[&](Dim variable) { return variable_text(variable); }, division});
+  }
+
+  std::string condition(const Dims& guards) {
+    return guards.empty() ? "true" : join(guards, " && ", [&](Dim guard) { return text(guard) + " >= 0"; });
+  }
+
+  std::string guarded(const Instruction& load, const std::string& loaded, bool is_vector) {
+    return load.guards.empty()
+               ? loaded
+               : format("{} ? {} : {}()", condition(load.guards), loaded, type_text(load.dtype, is_vector));
+  }
+
+  /// Where an access starts, if its lanes are one aligned vector under one condition.
+  std::optional<Dim> vector_start(int at) const {
+    const Instruction& access = body_[at];
+    const Dim start = access.index - schedule_.lane;
+    const auto differs_by_lane = [&](Dim dim) { return depends_on(dim, schedule_.lane); };
+    const auto looks_up_by_lane = [&](int earlier) {
+      return body_[earlier].code == Code::Lookup && is_vector_[earlier];
+    };
+    const bool whole = known_multiple(start, lanes()) && !differs_by_lane(start) &&
+                       std::ranges::none_of(access.guards, differs_by_lane) &&
+                       std::ranges::none_of(region_.dependencies(at), looks_up_by_lane);
+    return whole ? std::optional(start) : std::nullopt;
+  }
+
+  std::string expression(int at) {
+    const Instruction& instruction = body_[at];
+    const auto by_lane = [&](const std::string& scalar) {
+      return is_vector_[at] ? format("each_lane<{}>([&](int lane) {{ return {}; }})", lanes(), scalar)
+                            : scalar;
+    };
+    const auto operand = [&](int arg) { return is_vector_[at] ? as_vector(arg) : value(arg); };
+    switch (instruction.code) {
+      case Code::Literal: return literal_text(literal_value(instruction));
+      case Code::Index: return by_lane(format("i64({})", text(instruction.index)));
+      case Code::Inside: return by_lane(condition(instruction.guards));
+      case Code::Apply:
+        return format("{}({})", function_name(instruction.fn), join(instruction.args, ", ", operand));
+      case Code::Convert:
+        return format("convert<{}>({})", name_of(instruction.dtype), value(instruction.args[0]));
+      case Code::Lookup:
+        return by_lane(format("I::lookup({}, {}, {}, p.fault)", lane_of(instruction.args[0]),
+                              text(instruction.index.extent()), condition(instruction.guards)));
+      case Code::Load:
+        if (const auto start = is_vector_[at] ? vector_start(at) : std::nullopt) {
+          return guarded(instruction,
+                         format("load<{}>(p.in{} + ({}))", lanes(), instruction.slot, text(*start)), true);
+        }
+        return by_lane(
+            guarded(instruction, format("p.in{}[{}]", instruction.slot, text(instruction.index)), false));
+      default: FERRULE_UNREACHABLE();
+    }
+  }
+
+  // Statements.
+
+  /// Declares `space`'s variables from the one called `position`.
+  void emit_variables(const Dims& space) {
+    const Dims extents = extents_of(space);
+    const Dims point = unflatten(Dim::index(position_id, product(extents)), extents);
+    for (size_t i = 0; i < space.size(); ++i) {
+      if (space[i].is_index()) out_.line("const Index {} = {};", text(space[i]), text(point[i]));
+    }
+  }
+
+  void emit_prologue() {
+    const std::string rows = text(region_.outer_size());
+    out_.line("using Index = {};", needs_64_bits(region_) ? "i64" : "i32");
+    out_.line("using I = Indexing<Index>;");
+    out_.line("using Row = Team<{}, {}, {}>;", schedule_.threads, schedule_.team,
+              schedule_.along_row ? 1 : schedule_.teams_per_block());
+    out_.line("allow_next_kernel();");
+    // Teams past the end repeat the last row and store nothing, so that they still come to every barrier.
+    out_.line("const Index row = Index(block_index()) * Row::per_block + Row::number();");
+    out_.line("const bool active = row < {};", rows);
+    out_.line("const Index position = active ? row : {} - 1;", rows);
+    emit_variables(region_.outer);
+    out_.line("wait_for_previous_kernel();");
+  }
+
+  void emit_store(int at) {
+    const Instruction& store = body_[at];
+    const int arg = store.args[0];
+    out_.open(in_row_[at] ? "if (active)" : "if (active && Row::member() == 0)");
+    if (const auto start = is_vector_[at] ? vector_start(at) : std::nullopt) {
+      out_.line("store(p.out{} + ({}), {});", store.slot, text(*start), as_vector(arg));
+    } else {
+      if (is_vector_[at]) out_.line("FERRULE_UNROLL for (int lane = 0; lane < {}; ++lane)", lanes());
+      out_.line("p.out{}[{}] = {};", store.slot, text(store.index), lane_of(arg));
+    }
+    out_.close();
+  }
+
+  /// Along the row each lane has a partial result of its own.
+  bool accumulates_vectors(int at) const { return is_vector_[at] || (schedule_.along_row && lanes() > 1); }
+
+  void emit_instruction(int at) {
+    const Instruction& instruction = body_[at];
+    if (instruction.code == Code::Store) return emit_store(at);
+    if (instruction.code == Code::Reduce) {
+      const int arg = instruction.args[0];
+      return out_.line("partial{0} = {1}(partial{0}, {2});", at, combiner_name(instruction.reduction),
+                       accumulates_vectors(at) ? as_vector(arg) : value(arg));
+    }
+    out_.line("{}{} = {};", held_[at] ? "" : "const auto ", value(at), expression(at));
+  }
+
+  /// The row's instructions that this round's loop must run.
+  std::vector<int> loop_contents(int round) const {
+    std::vector<bool> wanted(size());
+    std::vector<int> contents;
+    for (int at = size() - 1; at >= 0; --at) {
+      const Code code = body_[at].code;
+      const bool is_due =
+          code == Code::Store || code == Code::Lookup || (code == Code::Load && schedule_.held_steps);
+      const bool runs = code == Code::Reduce
+                            ? rounds_[at] == round + 1
+                            : in_row_[at] && !held_[at] && (wanted[at] || (is_due && rounds_[at] == round));
+      if (!runs) continue;
+      contents.insert(contents.begin(), at);
+      for (const int earlier : region_.dependencies(at)) wanted[earlier] = true;
+    }
+    return contents;
+  }
+
+  void declare_for_loop(int at) {
+    const Instruction& instruction = body_[at];
+    if (instruction.code == Code::Reduce) {
+      const std::string identity = literal_text(identity_of(instruction.reduction, instruction.dtype));
+      out_.line("auto partial{} = {};", at,
+                accumulates_vectors(at) ? format("splat<{}>({})", lanes(), identity) : identity);
+    } else if (schedule_.held_steps && instruction.code != Code::Store) {
+      held_[at] = true;
+      const DType dtype =
+          instruction.code == Code::Lookup && !needs_64_bits(region_) ? DType::I32 : instruction.dtype;
+      out_.line("{} v{}[{}];", type_text(dtype, is_vector_[at]), at, *schedule_.held_steps);
+    }
+  }
+
+  void finish_reduction(int at) {
+    const Instruction& reduce = body_[at];
+    out_.line("const auto combine{} = [](auto a, auto b) {{ return {}(a, b); }};", at,
+              combiner_name(reduce.reduction));
+    const bool folds_lanes = accumulates_vectors(at) && !is_vector_[at];
+    out_.line("const auto v{0} = Row::all_reduce({1}, combine{0});", at,
+              folds_lanes ? format("across_lanes(partial{0}, combine{0})", at) : format("partial{}", at));
+    if (schedule_.team > (schedule_.along_row ? 32 : 1)) {
+      const auto bytes = static_cast<int>(byte_size(reduce.dtype, is_vector_[at] ? lanes() : 1));
+      shared_bytes_ = std::max(shared_bytes_, schedule_.threads * bytes);
+    }
+  }
+
+  void emit_row_loop(int round) {
+    const std::vector<int> contents = loop_contents(round);
+    if (contents.empty()) return;
+    for (const int at : contents) declare_for_loop(at);
+
+    const Dim length = region_.row_size();
+    if (schedule_.held_steps) {
+      out_.open(format("FERRULE_UNROLL for (int step = 0; step < {}; ++step)", *schedule_.held_steps));
+      out_.line("const Index position = step * {} + Row::member();", schedule_.team);
+      if (!known_multiple(length, schedule_.team)) out_.line("if (position >= {}) continue;", text(length));
+    } else {
+      out_.open(format("for (Index position = Row::member(); position < {}; position += {})", text(length),
+                       schedule_.team));
+    }
+    emit_variables(region_.row);
+    for (const int at : contents) emit_instruction(at);
+    out_.close();
+
+    for (const int at : contents) {
+      if (body_[at].code == Code::Reduce) finish_reduction(at);
+    }
+  }
+
+  /// Above the ids of the region's variables.
+  static constexpr int position_id = 1 << 21;
+
+  const Schedule& schedule_;
+  const Region& region_;
+  const std::vector<Instruction>& body_;
+  std::vector<bool> is_vector_, in_row_;
+  /// In an array with an element for each step of the row's loop.
+  std::vector<bool> held_;
+  /// How many reductions, one after the other, lead to each instruction.
+  std::vector<int> rounds_;
+  SourceWriter out_;
+  Dims sizes_;
+  int shared_bytes_ = 0;
+};
+
+}  // namespace
+
+RegionSource emit_region(const Schedule& schedule) { return Emitter(schedule).emit(); }
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,32 @@
+// How a region's points are shared among threads.
+//
+// A thread works on `lanes` neighbouring points at once, so that its loads are 16 bytes wide. A team of
+// threads shares each row. If the row is what lies contiguous in memory, as in a softmax, lanes and
+// neighbouring threads run along it. Otherwise, as in channels-last pooling, they run across rows, and each
+// thread walks its own.
+#pragma once
+
+#include "region/region.hpp"
+#include "target/cuda/driver/gpu.hpp"
+
+namespace ferrule::cuda {
+
+struct Schedule {
+  /// The region with its innermost variable counting vectors.
+  Region region;
+  /// The variable that runs over a vector, which is in neither of the region's lists. 0 with one lane.
+  Dim lane = 0;
+  bool along_row = false;
+  int threads = 0;
+  int team = 1;
+  /// How many points of the row each thread visits, if they are few enough for their values to stay in
+  /// registers.
+  std::optional<int> held_steps = std::nullopt;
+
+  int lanes() const { return static_cast<int>(lane.extent().value()); }
+  int teams_per_block() const { return threads / team; }
+};
+
+Schedule schedule(const Region& region, const GpuProperties& gpu);
+
+}  // namespace ferrule::cuda

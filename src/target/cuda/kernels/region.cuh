@@ -1,0 +1,111 @@
+// What generated region kernels are written in.
+#pragma once
+
+#include "math.cuh"
+
+namespace ferrule::device {
+
+/// As in device/device.hpp.
+struct Fault {
+  i64 index, extent;
+  i32 raised;
+};
+
+/// Index arithmetic at one width. An unsigned division is the quicker one, so `quotient` is used where the
+/// signs are known.
+template <class Index>
+struct Indexing {
+  static FERRULE_DEVICE Index quotient(Index a, Index b) { return Index(Bits<Index>(a) / Bits<Index>(b)); }
+  static FERRULE_DEVICE Index floor_div(Index a, Index b) {
+    return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0));
+  }
+
+  static FERRULE_DEVICE Index lookup(i64 index, i64 extent, bool matters, Fault* fault) {
+    const i64 wrapped = index < 0 ? index + extent : index;
+    if (wrapped >= 0 && wrapped < extent) return Index(wrapped);
+    if (matters && atomic_exchange(&fault->raised, 1) == 0) {
+      fault->index = index;
+      fault->extent = extent;
+    }
+    return 0;
+  }
+};
+
+template <class A, class B>
+FERRULE_DEVICE auto min(A a, B b) {
+  return a < b ? a : b;
+}
+template <class A, class B>
+FERRULE_DEVICE auto max(A a, B b) {
+  return a < b ? b : a;
+}
+
+template <int N, class T>
+FERRULE_DEVICE Vec<T, N> load(const T* address) {
+  return *reinterpret_cast<const Vec<T, N>*>(address);
+}
+template <int N, class T>
+FERRULE_DEVICE void store(T* address, Vec<T, N> value) {
+  *reinterpret_cast<Vec<T, N>*>(address) = value;
+}
+
+template <int N, class Compute>
+FERRULE_DEVICE auto each_lane(Compute compute) {
+  Vec<decltype(compute(0)), N> result;
+  FERRULE_UNROLL
+  for (int lane = 0; lane < N; ++lane) result[lane] = compute(lane);
+  return result;
+}
+
+template <class T, int N, class Combine>
+FERRULE_DEVICE T across_lanes(Vec<T, N> x, Combine combine) {
+  FERRULE_UNROLL
+  for (int half = N / 2; half > 0; half /= 2) {
+    FERRULE_UNROLL
+    for (int lane = 0; lane < half; ++lane) x[lane] = combine(x[lane], x[lane + half]);
+  }
+  return x[0];
+}
+
+/// The `Size` threads of a block that share one row, `Stride` threads apart. All are powers of two.
+template <int Threads, int Size, int Stride>
+struct Team {
+  static constexpr int per_block = Threads / Size;
+
+  /// Which of the block's teams this is, and which of its threads.
+  static FERRULE_DEVICE int number() { return Stride == 1 ? thread_index() / Size : thread_index() % Stride; }
+  static FERRULE_DEVICE int member() { return thread_index() / Stride % Size; }
+
+  /// Gives every member the same combination of all their values. The whole block calls it, and it takes a
+  /// value of shared memory for each thread if a team spans warps.
+  template <class T, class Combine>
+  static FERRULE_DEVICE T all_reduce(T x, Combine combine) {
+    constexpr int span = Size * Stride;
+    FERRULE_UNROLL
+    for (int mask = Stride; mask < span && mask < warp_size; mask *= 2) x = combine(x, exchange(x, mask));
+    if constexpr (Size > 1 && span > warp_size) {
+      constexpr int step = Stride > warp_size ? Stride : warp_size;
+      T* partial = reinterpret_cast<T*>(shared_memory());
+      partial[thread_index()] = x;
+      sync_threads();
+      partial += thread_index() / span * span + thread_index() % step;
+      x = partial[0];
+      FERRULE_UNROLL
+      for (int other = step; other < span; other += step) x = combine(x, partial[other]);
+      sync_threads();
+    }
+    return x;
+  }
+
+ private:
+  template <class T>
+  static FERRULE_DEVICE T exchange(T x, int mask) {
+    if constexpr (lane_count<T> == 0) {
+      return shuffle_xor(x, mask);
+    } else {
+      return each_lane<lane_count<T>>([&](int lane) { return shuffle_xor(x[lane], mask); });
+    }
+  }
+};
+
+}  // namespace ferrule::device

@@ -1,0 +1,29 @@
+#include "target/cuda/solvers/own_launch.hpp"
+
+#include "base/error.hpp"
+
+namespace ferrule::cuda {
+
+OwnLaunch::OwnLaunch(std::shared_ptr<const Function> function, int64_t blocks, int threads, int shared_bytes)
+    : function(std::move(function)),
+      shape{{static_cast<unsigned>(blocks), 1, 1},
+            static_cast<unsigned>(threads),
+            static_cast<unsigned>(shared_bytes)} {
+  if (blocks > INT32_MAX) fail<RunError>("a kernel needs {} blocks, more than a GPU can launch", blocks);
+}
+
+void OwnLaunch::issue(Queue& queue, const Arguments& arguments) const {
+  FERRULE_ASSERT(words.size() <= most_words);
+  std::array<int64_t, most_words> parameter;
+  for (size_t i = 0; i < words.size(); ++i) {
+    const Word& word = words[i];
+    const void* base = word.source == Word::Source::Input    ? arguments.inputs[word.slot]
+                       : word.source == Word::Source::Output ? arguments.outputs[word.slot]
+                       : word.source == Word::Source::Fault  ? arguments.fault
+                                                             : nullptr;
+    parameter[i] = reinterpret_cast<intptr_t>(base) + word.value;
+  }
+  function->launch(queue, shape, std::as_bytes(std::span(parameter).first(words.size())));
+}
+
+}  // namespace ferrule::cuda

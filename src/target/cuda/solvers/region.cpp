@@ -1,0 +1,68 @@
+#include "target/cuda/emit/region_source.hpp"
+#include "target/cuda/solvers/own_launch.hpp"
+#include "target/cuda/solvers/solvers.hpp"
+
+namespace ferrule::cuda {
+namespace {
+
+class RegionKernel final : public Kernel {
+ public:
+  RegionKernel(Gpu& gpu, const Schedule& schedule)
+      : emitted_(emit_region(schedule)),
+        function_(gpu.request(emitted_.source)),
+        description_(schedule.region.row.empty()
+                         ? format("{} lanes", schedule.lanes())
+                         : format("{} lanes {} rows, teams of {}", schedule.lanes(),
+                                  schedule.along_row ? "along" : "across", schedule.team)) {
+    if (emitted_.inputs.size() + emitted_.outputs.size() + emitted_.sizes.size() >= OwnLaunch::most_words) {
+      fail("a step reads {} tensors, more than one GPU kernel can be given", emitted_.inputs.size());
+    }
+  }
+
+  std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
+    auto launch = std::make_unique<OwnLaunch>(function_, emitted_.blocks.evaluate(bindings), emitted_.threads,
+                                              emitted_.shared_bytes);
+    for (const int slot : emitted_.inputs) launch->words.push_back(Word::input(slot));
+    for (const int slot : emitted_.outputs) launch->words.push_back(Word::output(slot));
+    launch->words.push_back(Word::fault());
+    for (const Dim size : emitted_.sizes) launch->words.push_back(Word::number(size.evaluate(bindings)));
+    launch->description = description_;
+    return launch;
+  }
+
+ private:
+  RegionSource emitted_;
+  std::shared_ptr<const Function> function_;
+  std::string description_;
+};
+
+class RegionSolver final : public Solver {
+ public:
+  explicit RegionSolver(Gpu& gpu) : gpu_(gpu) {}
+
+  std::string_view name() const override { return "region"; }
+
+  std::optional<std::string> refusal(const Problem& problem) const override {
+    if (problem.as<AttentionProblem>() || problem.as<PlainProblem>()) return "not a region or a contraction";
+    return std::nullopt;
+  }
+
+  /// A depthwise convolution has no sum over channels for tensor cores to do: it is pooling with weights.
+  bool is_last_resort(const Problem& problem) const override {
+    const auto* conv = problem.as<ConvProblem>();
+    return conv != nullptr ? conv->w.shape.back() != 1 || conv->conv.groups == 1 : !problem.as<Region>();
+  }
+
+  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+    return std::make_unique<RegionKernel>(gpu_, schedule(as_region(problem).value(), gpu_.properties()));
+  }
+
+ private:
+  Gpu& gpu_;
+};
+
+}  // namespace
+
+std::unique_ptr<Solver> make_region_solver(Gpu& gpu) { return std::make_unique<RegionSolver>(gpu); }
+
+}  // namespace ferrule::cuda
