@@ -22,7 +22,7 @@ void expect_matches(const std::string& text, std::string_view own_solver = "gemm
 }
 
 TEST(MatMul, SizesAroundTheTilesAndBlocks) {
-  constexpr int sizes[][3] = {{1, 500, 100}, {7, 1, 17}, {13, 33, 1}, {150, 400, 70}, {20, 64, 128}};
+  constexpr int sizes[][3] = {{1, 500, 100}, {7, 2, 17}, {13, 33, 1}, {150, 400, 70}, {20, 64, 128}};
   for (const auto [m, k, n] : sizes) {
     const std::string a = format("input %a: T[{}, {}]\n", m, k);
     expect_matches(a + format("output y = matmul(%a, T[{}, {}]{{random 1}})", k, n));

@@ -100,7 +100,7 @@ class AttentionLaunch : public Launch {
                       .rows = std::span(query_rows_).first(task.count),
                       .runs = {&run, 1},
                       .b = floats_at(scratch, packed_keys_) + keys_.start(key),
-                      .width = keys_.width(key),
+                      .columns = keys_.used(key),
                       .c = floats_at(scratch, scores_) + key,
                       .c_stride = score_stride_});
     }
@@ -131,18 +131,18 @@ class AttentionLaunch : public Launch {
     float* mixed = floats_at(scratch, mixed_);
     const Run run{0, task.keys};
     for (int64_t column = 0; column < values_.columns; column += simd_.panel_width) {
-      const int64_t width = values_.width(column);
+      const int64_t width = values_.used(column);
       simd_.multiply({.a = floats_at(scratch, scores_),
                       .rows = std::span(score_rows_).first(task.count),
                       .runs = {&run, 1},
                       .b = floats_at(scratch, packed_values_) + values_.start(column),
-                      .width = width,
+                      .columns = width,
                       .c = mixed,
                       .c_stride = width});
       for (int64_t i = 0; i < task.count; ++i) {
         multiply_(mixed + i * width, {factors + i, true}, {}, mixed + i * width, width);
-        copy_elements(simd_, mixed + i * width, output + (i * stride + column), values_.used(column));
       }
+      copy_lines(simd_, mixed, width, output + column, stride, task.count, width);
     }
   }
 

@@ -1,6 +1,7 @@
 #include "target/cpu/gemm/epilogue.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "target/cpu/simd/kernels.hpp"
 
@@ -17,7 +18,17 @@ Epilogue::Epilogue(const PostOps& post_ops, const Simd& simd)
     return op.fn == Fn::Add && reads_tensor(op.operand) && op.dtype == DType::F32;
   });
   additions_ = std::min<size_t>(other - ops.begin(), most_additions);
-  relu_ = additions_ < ops.size() && ops[additions_].fn == Fn::Relu;
+  in_registers_ = additions_;
+  const auto take_bound = [&](Fn fn, float unbounded) {
+    if (in_registers_ == ops.size()) return unbounded;
+    const PostOp& op = ops[in_registers_];
+    const bool is_bound = op.is(fn, PostOp::Operand::Scalar) && !std::isnan(op.value);
+    if (!is_bound && !(fn == Fn::Max && op.fn == Fn::Relu)) return unbounded;
+    ++in_registers_;
+    return is_bound ? static_cast<float>(op.value) : 0;
+  };
+  least_ = take_bound(Fn::Max, -std::numeric_limits<float>::infinity());
+  most_ = take_bound(Fn::Min, std::numeric_limits<float>::infinity());
 }
 
 std::pair<Elements, int64_t> Epilogue::Link::rows_in(const Block& block, const Arguments& arguments) const {
@@ -26,44 +37,33 @@ std::pair<Elements, int64_t> Epilogue::Link::rows_in(const Block& block, const A
   return {start + block.channel, 0};
 }
 
-void Epilogue::finish(PanelProduct product, const Block& block, const Arguments& arguments) const {
-  float* sums = product.c;
-  const Elements output = output_.at(arguments.outputs[0]) + block.first;
-  std::span<const Link> remaining = chain_;
+void Epilogue::finish(PanelProduct product, const Block& block, const Arguments& arguments,
+                      float* spare) const {
   Addend addends[1 + most_additions];
-  // The micro-kernel reads and writes whole vectors.
-  if (block.columns == block.width) {
-    Addend* end = std::ranges::copy(product.addends, addends).out;
-    for (const Link& link : remaining.first(additions_)) {
-      const auto [first, stride] = link.rows_in(block, arguments);
-      *end++ = {first.data<float>(), stride};
-    }
-    product.addends = {addends, end};
-    product.relu = relu_;
-    remaining = remaining.subspan(additions_ + (relu_ ? 1 : 0));
-    if (remaining.empty() && output.dtype() == DType::F32) {
-      product.c = output.data<float>(), product.c_stride = block.stride;
-      return simd_.multiply(product);
-    }
+  Addend* end = std::ranges::copy(product.addends, addends).out;
+  for (const Link& link : std::span(chain_).first(additions_)) {
+    const auto [first, stride] = link.rows_in(block, arguments);
+    *end++ = {first.data<float>(), stride};
   }
-  simd_.multiply(product);
-  for (const Link& link : remaining) apply(link, sums, block, arguments);
-  for (int64_t row = 0; row < block.rows; ++row) {
-    copy_elements(simd_, sums + row * block.width, output + row * block.stride, block.columns);
+  product.addends = {addends, end};
+  product.least = least_, product.most = most_;
+  const Elements output = output_.at(arguments.outputs[0]) + block.first;
+  if (in_registers_ == chain_.size() && output.dtype() == DType::F32) {
+    product.c = output.data<float>(), product.c_stride = block.stride;
+    return simd_.multiply(product);
   }
-}
 
-void Epilogue::apply(const Link& link, float* sums, const Block& block, const Arguments& arguments) const {
-  if (!reads_tensor(link.operand))
-    return link.kernel(sums, {&link.scalar, true}, {}, sums, block.rows * block.width);
-  const auto [first, stride] = link.rows_in(block, arguments);
-  const bool is_f32 = first.dtype() == DType::F32;
-  alignas(64) float widened[max_panel_width];
-  for (int64_t row = 0; row < block.rows; ++row, sums += block.width) {
-    const Elements operand = first + row * stride;
-    if (!is_f32 && (row == 0 || stride != 0)) copy_elements(simd_, operand, widened, block.columns);
-    link.kernel(sums, is_f32 ? operand.data<float>() : widened, {}, sums, block.columns);
+  simd_.multiply(product);
+  for (const Link& link : std::span(chain_).subspan(in_registers_)) {
+    Lanes operand(&link.scalar, true);
+    if (reads_tensor(link.operand)) {
+      const auto [first, stride] = link.rows_in(block, arguments);
+      copy_lines(simd_, first, stride, spare, block.columns, block.rows, block.columns);
+      operand = spare;
+    }
+    link.kernel(product.c, operand, {}, product.c, block.rows * block.columns);
   }
+  copy_lines(simd_, product.c, block.columns, output, block.stride, block.rows, block.columns);
 }
 
 }  // namespace ferrule::cpu

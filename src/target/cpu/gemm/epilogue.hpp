@@ -4,21 +4,22 @@
 
 namespace ferrule::cpu {
 
-/// A block of a product's result. Its sums are dense and `width` wide, of which `columns` are real.
+/// A block of a product's result.
 struct Block {
-  int64_t rows, columns, width;
+  int64_t rows, columns;
   /// Its first element's place in the output and along the channels, and the output's row stride.
   int64_t first, channel, stride;
 };
 
-/// A chain of post-ops. The micro-kernel does the leading additions and a relu in its registers; kernels do
+/// A chain of post-ops. The micro-kernel does the leading additions and clamps in its registers; kernels do
 /// the rest on the block.
 class Epilogue {
  public:
   Epilogue(const PostOps& post_ops, const Simd& simd);
 
-  /// Runs `product`, the last piece of a block whose earlier sums are in `product.c`, and writes the output.
-  void finish(PanelProduct product, const Block& block, const Arguments& arguments) const;
+  /// Runs `product`, the last piece of a block whose earlier sums are dense in `product.c`, and writes the
+  /// output. `spare` has room for another block.
+  void finish(PanelProduct product, const Block& block, const Arguments& arguments, float* spare) const;
 
  private:
   struct Link {
@@ -34,14 +35,12 @@ class Epilogue {
   };
   static constexpr size_t most_additions = 3;
 
-  void apply(const Link& link, float* sums, const Block& block, const Arguments& arguments) const;
-
   const Simd& simd_;
   Elements output_;
   std::vector<Link> chain_;
-  /// The part of the chain that the micro-kernel can do.
-  size_t additions_ = 0;
-  bool relu_ = false;
+  /// The micro-kernel does the first `in_registers_` links: the additions, then the bounds.
+  size_t additions_ = 0, in_registers_ = 0;
+  float least_, most_;
 };
 
 }  // namespace ferrule::cpu

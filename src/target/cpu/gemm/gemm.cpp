@@ -3,7 +3,7 @@
 #include <map>
 
 #include "target/cpu/gemm/epilogue.hpp"
-#include "target/cpu/tiles/program.hpp"
+#include "target/cpu/tiles/tiles.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -48,7 +48,7 @@ class GemmLaunch : public Launch {
         pieces_(cut_into_pieces(gemm_.left_runs, gemm_.depth)),
         epilogue_(post_ops, simd_) {
     if (gemm_.staging && gemm_.depth > 0) {
-      staging_ = lower(simplified(*gemm_.staging), host);
+      staging_.emplace(*gemm_.staging, host);
       staged_bytes_ = round_up(byte_size(DType::F32, gemm_.staging->outer_size().value()), 64);
     }
     // A matrix that is broadcast over the batches is packed once.
@@ -62,7 +62,7 @@ class GemmLaunch : public Launch {
   void issue(Queue& /*queue*/, const Arguments& arguments) const override {
     void* const left = staging_ ? arguments.workspace : arguments.inputs[0];
     void* const workspace = static_cast<std::byte*>(arguments.workspace) + staged_bytes_;
-    if (staging_) run(*staging_, simd_, {arguments.inputs, {&left, 1}, workspace});
+    if (staging_) staging_->run({arguments.inputs, {&left, 1}, workspace});
     shares_.run(workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
       int64_t offsets[most_block_rows];
       for (int64_t index = begin; index < end; ++index) {
@@ -76,8 +76,7 @@ class GemmLaunch : public Launch {
   }
 
   int64_t workspace_bytes() const override {
-    return staged_bytes_ +
-           std::max(shares_.workspace_bytes(), staging_ ? staging_->shares.workspace_bytes() : 0);
+    return staged_bytes_ + std::max(shares_.workspace_bytes(), staging_ ? staging_->workspace_bytes() : 0);
   }
 
   /// The layout depends on neither the rows nor the threads, so every shape of a model shares one copy.
@@ -117,6 +116,7 @@ class GemmLaunch : public Launch {
 
     Scratch scratch;
     sums_ = scratch.reserve_floats(block_rows_ * simd_.panel_width);
+    spare_ = scratch.reserve_floats(block_rows_ * simd_.panel_width);
     piece_ = scratch.reserve_floats(pieces_[0].depth * simd_.panel_width);
     shares_ = {tasks(), std::min(threads, tasks()), scratch.bytes()};
   }
@@ -131,22 +131,21 @@ class GemmLaunch : public Launch {
     const int64_t stride = gemm_.columns * (gemm_.side_by_side ? batches_ : 1);
     const int64_t channel = task.column + (gemm_.side_by_side ? task.batch * gemm_.columns : 0);
     const int64_t row = task.row + (gemm_.side_by_side ? 0 : task.batch * rows_);
-    return {task.rows, panels_.used(task.column), panels_.width(task.column), row * stride + channel, channel,
-            stride};
+    return {task.rows, panels_.used(task.column), row * stride + channel, channel, stride};
   }
 
   /// Points `product` at a piece of the right operand, which is first made an f32 panel unless it is one.
   void supply_right(PanelProduct& product, const Task& task, const Piece& piece, const void* buffer,
                     float* scratch) const {
-    const int64_t offset = gemm_.right_batches[task.batch], size = piece.depth * product.width;
+    const int64_t offset = gemm_.right_batches[task.batch], width = panels_.width(task.column),
+                  size = piece.depth * width;
     product.b = scratch;
     if (!gemm_.right_is_constant) {
       return copy_block(simd_, gemm_.right.in(buffer, offset).from(piece.start, task.column), piece.depth,
-                        panels_.used(task.column), scratch, product.width);
+                        panels_.used(task.column), scratch, width);
     }
-    const Elements packed =
-        gemm_.right.first.at(buffer) +
-        (packed_starts_.at(offset) + panels_.start(task.column) + piece.start * product.width);
+    const Elements packed = gemm_.right.first.at(buffer) +
+                            (packed_starts_.at(offset) + panels_.start(task.column) + piece.start * width);
     product.upcoming = (packed + size).data();
     product.upcoming_bytes = size * packed.width();
     if (packed.dtype() == DType::F32) {
@@ -159,12 +158,12 @@ class GemmLaunch : public Launch {
   void multiply(const Task& task, const float* left, const int64_t* offsets, const Arguments& arguments,
                 std::byte* scratch) const {
     const Block block = block_of(task);
-    const Addend earlier{floats_at(scratch, sums_), block.width};
+    const Addend earlier{floats_at(scratch, sums_), block.columns};
     PanelProduct product{.a = left + gemm_.left_batches[task.batch],
                          .rows = {offsets, offsets + task.rows},
-                         .width = block.width,
+                         .columns = block.columns,
                          .c = floats_at(scratch, sums_),
-                         .c_stride = block.width};
+                         .c_stride = block.columns};
     for (const Piece& piece : pieces_) {
       product.runs = piece.runs;
       supply_right(product, task, piece, arguments.inputs[1], floats_at(scratch, piece_));
@@ -172,7 +171,7 @@ class GemmLaunch : public Launch {
       simd_.multiply(product);
       product.addends = {&earlier, 1};
     }
-    epilogue_.finish(product, block, arguments);
+    epilogue_.finish(product, block, arguments, floats_at(scratch, spare_));
   }
 
   Gemm gemm_;
@@ -181,13 +180,13 @@ class GemmLaunch : public Launch {
   Panels panels_;
   std::vector<Piece> pieces_;
   Epilogue epilogue_;
-  std::optional<TileProgram> staging_;
+  std::optional<Tiles> staging_;
   int64_t staged_bytes_ = 0;
   /// For each offset in the constant, where that matrix starts once packed.
   std::map<int64_t, int64_t> packed_starts_;
   int64_t blocks_ = 0, block_rows_ = 0;
   /// Places in the scratch memory.
-  int64_t sums_ = 0, piece_ = 0;
+  int64_t sums_ = 0, spare_ = 0, piece_ = 0;
   Shares shares_;
 };
 

@@ -28,22 +28,14 @@ StaticView stage(Gemm& gemm, const View& view, const Dims& before, const Dims& a
   View staged = View::dense({DType::F32, shape});
   staged.shape = view.shape;
 
-  // Each line of pixels is one axis where it is dense, since tiles of a few channels would be slow.
-  Dims strides = view.strides, sizes = view.shape, shifts(shape.size());
-  for (size_t i = 0; i < before.size(); ++i) shifts[i + 1] = before[i];
-  if (!before.empty() && strides.back() == 1 && strides.end()[-2] == sizes.back()) {
-    const Dim channels = sizes.back();
-    for (Dims* list : {&shape, &sizes, &shifts, &strides}) list->pop_back();
-    shape.back() *= channels, sizes.back() *= channels, shifts.back() *= channels, strides.back() = 1;
-  }
   const Dims point = point_in(shape);
   Dims source = point;
-  for (size_t axis = 0; axis < point.size(); ++axis) {
-    source[axis] = point[axis] - shifts[axis];
-    require_within(guards, source[axis], sizes[axis]);
+  for (size_t i = 0; i < before.size(); ++i) {
+    source[i + 1] = point[i + 1] - before[i];
+    require_within(guards, source[i + 1], view.shape[i + 1]);
   }
   RegionBuilder builder;
-  const int element = builder.load(view.dtype, 0, view.offset + dot(source, strides), guards);
+  const int element = builder.load(view.dtype, 0, view.offset + dot(source, view.strides), guards);
   builder.store(DType::F32, 0, flatten(point, shape), element);
   gemm.staging = Region{.outer = variables_among(point), .body = builder.take_body()};
   return StaticView(staged);

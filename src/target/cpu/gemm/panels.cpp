@@ -7,7 +7,8 @@ namespace ferrule::cpu {
 void copy_block(const Simd& simd, const Matrix& from, int64_t rows, int64_t columns, Elements to,
                 int64_t width) {
   if (columns < width) std::memset(to.data(), 0, rows * width * to.width());
-  if (from.row_stride != 1 || from.column_stride == 1) {
+  if (from.column_stride == 1) return copy_lines(simd, from.first, from.row_stride, to, width, rows, columns);
+  if (from.row_stride != 1) {
     for (int64_t row = 0; row < rows; ++row) {
       copy_elements(simd, from.from(row, 0).first, from.column_stride, to + row * width, 1, columns);
     }

@@ -59,6 +59,32 @@ void copy_elements(const Simd& simd, Elements from, int64_t from_stride, Element
   }
 }
 
+void copy_lines(const Simd& simd, Elements from, int64_t from_stride, Elements to, int64_t to_stride,
+                int64_t lines, int64_t length) {
+  if (to_stride == length && lines > 0 && (from_stride == length || from_stride == 0)) {
+    // A repeated line doubles until it fills the space.
+    const int64_t total = lines * length, given = from_stride == 0 ? length : total;
+    copy_elements(simd, from, to, given);
+    for (int64_t done = given; done < total; done *= 2)
+      copy_elements(simd, to, to + done, std::min(done, total - done));
+    return;
+  }
+  const bool same_type = from.dtype() == to.dtype();
+  const ConvertKernel kernel = simd.conversion(from.dtype(), to.dtype());
+  const int64_t from_bytes = from_stride * from.width(), to_bytes = to_stride * to.width();
+  for (int64_t line = 0; line < lines; ++line) {
+    const std::byte* source = from.data() + line * from_bytes;
+    std::byte* destination = to.data() + line * to_bytes;
+    if (same_type) {
+      std::memcpy(destination, source, length * to.width());
+    } else if (kernel) {
+      kernel(source, destination, length);
+    } else {
+      convert(from.dtype(), source, to.dtype(), destination, length);
+    }
+  }
+}
+
 void gather_elements(Elements from, const int64_t* offsets, void* to, int64_t count) {
   with_width(from.width(), [=](auto width) {
     for (int64_t i = 0; i < count; ++i) {

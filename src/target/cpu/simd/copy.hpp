@@ -40,6 +40,10 @@ inline void copy_elements(const Simd& simd, Elements from, Elements to, int64_t 
   copy_elements(simd, from, 1, to, 1, count);
 }
 
+/// `lines` dense lines of `length` elements. The strides are from line to line.
+void copy_lines(const Simd& simd, Elements from, int64_t from_stride, Elements to, int64_t to_stride,
+                int64_t lines, int64_t length);
+
 /// `to[i] = from[offsets[i]]` and `to[offsets[i]] = from[i]`, in one type. A negative offset reads zero.
 void gather_elements(Elements from, const int64_t* offsets, void* to, int64_t count);
 void scatter_elements(const void* from, Elements to, const int64_t* offsets, int64_t count);

@@ -8,7 +8,6 @@ namespace ferrule::cpu::HWY_NAMESPACE {
 
 constexpr int tile_rows = 6;
 constexpr int panel_vectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
-static_assert(panel_vectors * lanes <= max_panel_width);
 
 #define FERRULE_EACH(i, count) HWY_UNROLL(6) for (int i = 0; i < (count); ++i)
 
@@ -41,14 +40,23 @@ void multiply_tile(const PanelProduct& p, int64_t row, uintptr_t upcoming, int64
     }
   }
 
+  const bool ragged = p.columns < vectors * lanes;
+  const auto last = hn::FirstN(floats, p.columns - (vectors - 1) * lanes);
   for (const auto [data, stride] : p.addends) {
-    FERRULE_EACH(r, rows)
-    FERRULE_EACH(v, vectors) sums[r][v] += hn::LoadU(floats, data + (row + r) * stride + v * lanes);
+    FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) {
+      const float* at = data + (row + r) * stride + v * lanes;
+      sums[r][v] += v + 1 < vectors ? hn::LoadU(floats, at) : hn::MaskedLoad(last, floats, at);
+    }
   }
-  // Nothing is below minus infinity, and a NaN is below nothing.
-  const Floats least = all(p.relu ? 0 : -infinity);
+  const Floats least = all(p.least), most = all(p.most);
   FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) {
-    hn::StoreU(IfThenZeroElse(sums[r][v] < least, sums[r][v]), floats, c + r * c_stride + v * lanes);
+    const Floats raised = IfThenElse(sums[r][v] < least, least, sums[r][v]);
+    const Floats result = IfThenElse(raised > most, most, raised);
+    if (v + 1 == vectors && ragged) {
+      hn::BlendedStore(result, last, floats, c + r * c_stride + v * lanes);
+    } else {
+      hn::StoreU(result, floats, c + r * c_stride + v * lanes);
+    }
   }
 }
 
@@ -69,7 +77,7 @@ void multiply_panel(const PanelProduct& p) {
   for (int64_t row = 0; row < all_rows; --tiles, upcoming += step * depth) {
     // The last tiles share the shortfall, since one of a row or two cannot keep the units busy.
     const int64_t rows = tiles > 3 ? tile_rows : (all_rows - row + tiles - 1) / tiles;
-    kernels[(rows - 1) * panel_vectors + p.width / lanes - 1](p, row, upcoming, step);
+    kernels[(rows - 1) * panel_vectors + (p.columns - 1) / lanes](p, row, upcoming, step);
     row += rows;
   }
 }

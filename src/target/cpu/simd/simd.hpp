@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 
@@ -45,19 +46,19 @@ struct Addend {
   int64_t stride;
 };
 
-/// `c = a b + addends...`. Row `i` of `a` is made of the `runs` after `a + rows[i]`, which describes a
-/// convolution's patches as well as a matrix. `b` is dense, and its `width` is a multiple of `Simd::lanes` up
-/// to `Simd::panel_width`. An addend may be `c` itself.
+/// `c = clamp(a b + addends...)`, which keeps NaNs. Row `i` of `a` is made of the `runs` after `a + rows[i]`,
+/// which describes a convolution's patches as well as a matrix. `b` has up to `Simd::panel_width` columns,
+/// and each of its rows is padded to whole vectors. An addend may be `c` itself.
 struct PanelProduct {
   const float* a;
   std::span<const int64_t> rows;
   std::span<const Run> runs;
   const float* b;
-  int64_t width;
+  int64_t columns;
   float* c;
   int64_t c_stride;
   std::span<const Addend> addends = {};
-  bool relu = false;
+  float least = -std::numeric_limits<float>::infinity(), most = std::numeric_limits<float>::infinity();
   /// Memory to bring into the cache meanwhile, a little with each step. It need not exist.
   const void* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
@@ -79,8 +80,6 @@ struct Simd {
   /// `s` is minus infinity.
   float (*exponentiate_scores)(float* x, float scale, Lanes bias, int64_t count);
 };
-
-inline constexpr int64_t max_panel_width = 64;
 
 /// Those that this processor runs, best first. The last runs anywhere.
 std::span<const Simd> supported_simd();

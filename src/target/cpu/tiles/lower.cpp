@@ -1,8 +1,8 @@
 // From a region's instructions to operations on tiles, and from those to passes over the row.
-#include <limits>
 
 #include "base/convert.hpp"
 #include "base/error.hpp"
+#include "region/region_builder.hpp"
 #include "sym/polynomial.hpp"
 #include "target/cpu/simd/kernels.hpp"
 #include "target/cpu/tiles/program.hpp"
@@ -25,17 +25,6 @@ Fn combining_function(ReduceKind kind) {
   }
 }
 
-/// Infinities saturate to the ends of an integer type.
-double identity_of(ReduceKind kind, DType dtype) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  switch (kind) {
-    case ReduceKind::Max: return dtype == DType::Bool ? 0 : -infinity;
-    case ReduceKind::Min: return infinity;
-    case ReduceKind::Prod: return 1;
-    default: return 0;
-  }
-}
-
 std::vector<int> operands_of(const Operation& op) {
   std::vector<int> values = op.args;
   for (const Offset::Part& part : op.offset.parts) values.push_back(part.value);
@@ -54,10 +43,14 @@ class Lowering {
         lowered_(region.body.size(), -1) {}
 
   TileProgram finish() && {
-    program_.cuts = tiling_.cuts;
-    if (tiling_.lane.is_constant()) program_.tile_counter = add_value({.held = DType::I64});
+    program_.extent = tiling_.tiled.extent().value();
+    program_.step = tiling_.step;
+    program_.line = tiling_.inner.extent().value();
+    program_.cycles = tiling_.cycles;
+    if (tiling_.tiled == 0) program_.tile_counter = add_value({.held = DType::I64});
     program_.outer = add_loops(tiling_.outer, false);
     program_.row = add_loops(region_.row, true);
+    program_.outer_steps = steps_of(program_.outer);
     program_.row_steps = steps_of(program_.row);
     for (int at = 0; at < std::ssize(region_.body); ++at) {
       if (region_.body[at].code == Code::Lookup) add_lookup(region_.body[at]);
@@ -102,9 +95,9 @@ class Lowering {
     std::vector<Loop> loops;
     for (const Dim variable : variables) {
       const int counter = add_value({.held = DType::I64, .in_row = in_row});
-      if (variable == tiling_.lane) {
+      if (variable == tiling_.tiled) {
         program_.tile_counter = counter;
-        loops.push_back({counter, std::ssize(tiling_.cuts) - 1});
+        loops.push_back({counter, divide_up(program_.extent, program_.step)});
       } else {
         indices_.emplace_back(variable, counter);
         loops.push_back({counter, variable.extent().value()});
@@ -116,7 +109,7 @@ class Lowering {
   Facts facts_of(const Operation& op) const {
     Facts facts{.held = op.held.dtype(), .producer = static_cast<int>(steps_.size())};
     facts.in_lanes = op.offset.stride != 0 || std::ranges::any_of(op.guards, &Offset::stride);
-    facts.in_row = facts.in_lanes && tiling_.lane_in_row;
+
     for (const int value : operands_of(op)) {
       facts.in_lanes |= facts_[value].in_lanes;
       facts.in_row |= facts_[value].in_row;
@@ -168,11 +161,16 @@ class Lowering {
       for (const Atom* factor : term.factors) monomial *= to_dim(factor);
       if (monomial == 1) {
         offset.constant = term.coefficient;
-      } else if (monomial == tiling_.lane) {
+      } else if (monomial == tiling_.tiled) {
         offset.stride = term.coefficient;
-      } else {
+        offset.parts.push_back({program_.tile_counter, term.coefficient * program_.step});
+      } else if (monomial != tiling_.inner) {
         offset.parts.push_back({index_value(monomial), term.coefficient});
       }
+    }
+    if (tiling_.inner != 0 && depends_on(dim, tiling_.inner)) {
+      if (offset.stride != program_.line) offset.line_stride = offset.stride;
+      offset.stride = 1;
     }
     return offset;
   }
@@ -189,7 +187,7 @@ class Lowering {
   int compute_index(Dim dim) {
     if (const std::optional<int64_t> value = dim.constant()) return literal(DType::I64, &*value, DType::I64);
     const Terms terms = terms_of(dim);
-    if (terms.size() > 1 || terms[0].coefficient != 1 || dim == tiling_.lane) {
+    if (terms.size() > 1 || terms[0].coefficient != 1 || dim == tiling_.tiled) {
       return emit({.action = Action::Index, .offset = offset_of(dim)}, DType::I64);
     }
     const std::vector<const Atom*>& factors = terms[0].factors;
@@ -266,7 +264,7 @@ class Lowering {
   }
 
   int reduce(ReduceKind kind, int x, DType dtype) {
-    if (tiling_.lane_in_row) x = fold(kind, x);
+    if (tiling_.along_row) x = fold(kind, x);
     if (program_.row_steps == 1) return x;
     const DType held = held_as(dtype);
     if (held == DType::F32 && kind == ReduceKind::Sum && program_.row_steps > longest_f32_sum) {
@@ -277,9 +275,9 @@ class Lowering {
 
   /// The total starts as the identity before the pass, and each step of the pass updates it in place.
   int accumulate(ReduceKind kind, int x, DType dtype) {
-    const double identity = identity_of(kind, dtype);
+    const Tensor identity = identity_of(kind, dtype);
     const DType held = held_as(dtype);
-    const int total = emit({.action = Action::Alias, .args = {literal(DType::F64, &identity, dtype)}}, held);
+    const int total = emit({.action = Action::Alias, .args = {literal(dtype, identity.data(), dtype)}}, held);
     const MapKernel combine = map_kernel(simd_, combining_function(kind), held);
     steps_.push_back({.op = {.action = Action::Map, .result = total, .args = {total, x}, .map = combine},
                       .facts = {.in_row = true, .pass = facts_[x].pass},
@@ -310,7 +308,8 @@ class Lowering {
                            DType::F32);
     facts_[store].in_lanes = false;
 
-    if (facts_[x].producer < 0 || facts_[x].held != source.dtype || offset.stride != 1) return;
+    if (facts_[x].producer < 0 || facts_[x].held != source.dtype || offset.stride != 1 || offset.line_stride)
+      return;
     Operation& producer = steps_[facts_[x].producer].op;
     const auto is_counter = [&](const Offset::Part& part) { return facts_[part.value].producer < 0; };
     if (producer.action == Action::Map && !producer.in_place && facts_[x].in_row == facts_[store].in_row &&
@@ -347,16 +346,16 @@ class Lowering {
   }
 
   void allocate() {
+    const int64_t lanes = program_.step * program_.line;
     Scratch scratch;
     program_.values = scratch.reserve(std::ssize(facts_) * int64_t{sizeof(TileValue)});
-    program_.offsets = scratch.reserve(byte_size(DType::I64, tiling_.longest_tile));
-    program_.transit = scratch.reserve(byte_size(DType::I64, tiling_.longest_tile));
+    program_.offsets = scratch.reserve(byte_size(DType::I64, lanes));
+    program_.transit = scratch.reserve(byte_size(DType::I64, lanes));
     for (size_t i = 0; i < facts_.size(); ++i) {
-      const int64_t count = facts_[i].in_lanes ? tiling_.longest_tile : 1;
+      const int64_t count = facts_[i].in_lanes ? lanes : 1;
       program_.registers[i].position = scratch.reserve(byte_size(facts_[i].held, count));
     }
-    const int64_t tasks = steps_of(program_.outer);
-    program_.shares = {tasks, std::clamp<int64_t>(tasks, 1, tiling_.threads), scratch.bytes()};
+    program_.scratch_bytes = scratch.bytes();
   }
 
   const Region& region_;

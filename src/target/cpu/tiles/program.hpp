@@ -1,9 +1,9 @@
 // A region with known sizes, as a program over tiles.
 //
-// One variable of the space, the lane variable, is cut into tiles; the others are counted by loops. An
-// operation computes a value for a whole tile with one call of a kernel. A value that is the same in every
-// lane is one element, and so is all that follows from it. That is found out while running, so a tile that
-// lies wholly inside or outside a guard costs no masking.
+// One variable of the space is cut into tiles (see tiling.hpp), and loops count the others. An operation
+// computes a value for all lanes of a tile with one call of a kernel. A value that is the same in every lane
+// is one element, and so is all that follows from it. That is found out while running, so a tile that lies
+// wholly inside or outside a guard costs no masking.
 #pragma once
 
 #include <array>
@@ -15,8 +15,8 @@
 
 namespace ferrule::cpu {
 
-/// `constant + stride * lane variable + sum of coefficient * value`, where a value is a loop's counter, a
-/// lookup or a part of the expression that is not linear.
+/// `constant + stride * lane + sum of coefficient * value`, where a value is a loop's counter, a lookup or a
+/// part of the expression that is not linear.
 struct Offset {
   struct Part {
     int value;
@@ -24,6 +24,8 @@ struct Offset {
   };
   int64_t constant = 0, stride = 0;
   std::vector<Part> parts = {};
+  /// In a tile of several lines that are not simply one after another: the stride from line to line.
+  std::optional<int64_t> line_stride = std::nullopt;
 };
 
 enum class Action : uint8_t {
@@ -83,16 +85,17 @@ struct Pass {
 
 struct TileProgram {
   std::vector<Register> registers;
-  /// The lane variable's loop counts tiles. Tile `t` runs from `cuts[t]` to `cuts[t + 1]`.
   std::vector<Loop> outer, row;
+  int64_t outer_steps = 1, row_steps = 1;
+  /// One loop counts tiles, each of which is `step` of the `extent` lines of `line` lanes.
   int tile_counter = 0;
-  Ints cuts;
-  int64_t row_steps = 1;
+  int64_t extent = 1, step = 1, line = 1;
   std::vector<Pass> passes;
   /// Where the table of values, and a tile each of offsets and of elements in transit, lie in the scratch
   /// memory.
   int64_t values = 0, offsets = 0, transit = 0;
-  Shares shares;
+  int64_t scratch_bytes = 0;
+  double cycles = 0;
 };
 
 /// What a register holds just now. An Inside that is true on just one range of lanes says which.
@@ -104,6 +107,8 @@ struct TileValue {
 /// `region` is simplified and has no symbols.
 TileProgram lower(const Region& region, const Host& host);
 
-void run(const TileProgram& program, const Simd& simd, const Arguments& arguments);
+/// Runs the steps [begin, end) of the outer loops.
+void interpret(const TileProgram& program, int64_t begin, int64_t end, const Simd& simd,
+               const Arguments& arguments, std::byte* scratch);
 
 }  // namespace ferrule::cpu

@@ -72,9 +72,9 @@ class Interpreter {
   }
 
   void execute(const std::vector<Operation>& ops) {
-    const int64_t tile = *storage<int64_t>(program_.tile_counter);
-    start_ = program_.cuts[tile];
-    count_ = program_.cuts[tile + 1] - start_;
+    const int64_t first_line = *storage<int64_t>(program_.tile_counter) * program_.step;
+    lines_ = std::min(program_.step, program_.extent - first_line);
+    count_ = lines_ * program_.line;
     for (const Operation& op : ops) values_[op.result].lanes = evaluate(op);
   }
 
@@ -111,7 +111,7 @@ class Interpreter {
   // Indices.
 
   Positions positions(const Offset& offset) const {
-    Positions at{offset.constant + offset.stride * start_, offset.stride};
+    Positions at{offset.constant, offset.stride};
     bool regular = true;
     for (const auto [value, coefficient] : offset.parts) {
       regular &= values_[value].lanes.uniform();
@@ -214,6 +214,11 @@ class Interpreter {
     if (valid.uniform() && lane_of<float>(valid, 0) == 0) return truth(false);
     const Positions at = positions(op.offset);
     const Elements input = op.stored.at(arguments_.inputs[op.slot]), result = op.held.at(storage(op.result));
+    if (op.offset.line_stride) {
+      copy_lines(simd_, input + at.first, *op.offset.line_stride, result, program_.line, lines_,
+                 program_.line);
+      return own(op, false);
+    }
     if (!at.each && valid.uniform()) {
       if (input.dtype() == result.dtype() && (at.stride == 0 || at.stride == 1)) {
         return {(input + at.first).data(), at.stride == 0};
@@ -240,7 +245,11 @@ class Interpreter {
     const Positions at = positions(op.offset);
     const Elements source = op.operand.at(x.data()), output = op.stored.at(arguments_.outputs[op.slot]);
     const int64_t step = x.uniform() ? 0 : 1;
-    if (at.each) {
+    if (op.offset.line_stride) {
+      if (x.uniform()) copy_elements(simd_, source, 0, source.at(transit_), 1, program_.line);
+      copy_lines(simd_, x.uniform() ? source.at(transit_) : source, step * program_.line, output + at.first,
+                 *op.offset.line_stride, lines_, program_.line);
+    } else if (at.each) {
       copy_elements(simd_, source, step, output.at(transit_), 1, count_);
       scatter_elements(transit_, output, at.each, count_);
     } else if (x.uniform() || x.data() != (output + at.first).data()) {
@@ -256,15 +265,14 @@ class Interpreter {
   int64_t* offsets_;
   std::byte* transit_;
   /// The current tile.
-  int64_t start_ = 0, count_ = 0;
+  int64_t lines_ = 0, count_ = 0;
 };
 
 }  // namespace
 
-void run(const TileProgram& program, const Simd& simd, const Arguments& arguments) {
-  program.shares.run(arguments.workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
-    Interpreter(program, simd, arguments, scratch).run(begin, end);
-  });
+void interpret(const TileProgram& program, int64_t begin, int64_t end, const Simd& simd,
+               const Arguments& arguments, std::byte* scratch) {
+  if (begin < end) Interpreter(program, simd, arguments, scratch).run(begin, end);
 }
 
 }  // namespace ferrule::cpu
