@@ -109,7 +109,7 @@ class Fuser {
       const Node& node = *order_[frontier.extract(*frontier.rbegin()).value()];
       if (!is_fusible(node) || misfits.contains(&node) || in_epilogue_.contains(&node)) continue;
       if (!is_view(node) && &node != &root) {
-        if (node.inputs().empty() || exported_.contains(&node)) continue;
+        if (node.inputs().empty()) continue;
         const std::optional<size_t> use = first_use_outside(group, node);
         // A step before this one could not read what this one stores.
         if (use && *use < position(&root)) continue;

@@ -43,7 +43,7 @@ Bindings Signature::bind(const Tensors& tensors) const {
     const Dims& shape = inputs[i].type.shape;
     const auto fits = [&](Dim dim, int64_t size) { return substitute(dim, bindings) == size; };
     if (std::ranges::equal(shape, tensors[i].shape(), fits)) continue;
-    refuse(i, is_static(shape) ? "" : " with " + describe(bindings));
+    refuse(i, is_static(shape) || bindings.empty() ? "" : " with " + describe(bindings));
   }
   for (const Guard& guard : guards) {
     if (guard.margin.evaluate(bindings) < 0) fail("with {}: {}", describe(bindings), guard.reason);

@@ -49,8 +49,12 @@ struct Context::Binding {
       for (const int buffer : plan.steps[step].outputs) calls[step].outputs.push_back(addresses[buffer]);
       calls[step].workspace = addresses[plan.buffers.size() + step];
     }
-    fault_memory = device.allocate_shared(static_cast<int64_t>((steps.size() + 1) * sizeof(Fault)));
+    fault_memory = device.allocate_shared(static_cast<int64_t>(steps.size() * sizeof(Fault)));
     faults = {static_cast<Fault*>(fault_memory.get()), steps.size()};
+    for (size_t step = 0; step < steps.size(); ++step) {
+      const auto* region = plan.steps[step].problem.as<Region>();
+      if (region != nullptr && region->has(Code::Lookup)) indexing_steps.push_back(step);
+    }
   }
 
   void fetch_weights(WeightStore& store) {
@@ -115,6 +119,8 @@ struct Context::Binding {
   std::shared_ptr<void> scratch, fault_memory;
   int64_t scratch_bytes = 0;
   std::span<Fault> faults;
+  /// Those that can raise a fault.
+  std::vector<size_t> indexing_steps;
   Tensors borrowed;
   std::function<void()> replay;
 };
@@ -149,13 +155,13 @@ void Context::launch() { bound().replay(); }
 
 void Context::finish() {
   queue_->synchronize();
-  const std::span<Fault> faults = bound().faults;
-  const auto raised = std::ranges::find(faults, 1, &Fault::raised);
-  if (raised == faults.end()) return;
-  const Fault fault = *raised;
-  std::ranges::fill(faults, Fault{});
-  bound().fail_in(raised - faults.begin(), ferrule::format("index {} is out of range for an axis of size {}",
-                                                           fault.index, fault.extent));
+  for (const size_t step : bound().indexing_steps) {
+    const Fault fault = bound().faults[step];
+    if (fault.raised == 0) continue;
+    std::ranges::fill(bound().faults, Fault{});
+    bound().fail_in(
+        step, ferrule::format("index {} is out of range for an axis of size {}", fault.index, fault.extent));
+  }
 }
 
 Tensors Context::outputs() {

@@ -70,14 +70,18 @@ FERRULE_DEVICE f32 decode(f16 x) {
 }
 FERRULE_DEVICE f32 decode(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
 
+// A scalar goes through the packed form too. After the 16-bit form, ptxas 13.0 turns a store of the result's
+// low byte into a numeric conversion.
 #define FERRULE_ENCODE(T)                                                       \
-  FERRULE_DEVICE void encode(f32 x, T& result) {                                \
-    asm("cvt.rn." #T ".f32 %0, %1;" : "=h"(result.bits) : "f"(x));              \
-  }                                                                             \
   FERRULE_DEVICE void encode(Vec<f32, 2> x, Vec<T, 2>& result) {                \
     u32 bits;                                                                   \
     asm("cvt.rn." #T "x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(x[1]), "f"(x[0])); \
     result = bit_cast<Vec<T, 2>>(bits);                                         \
+  }                                                                             \
+  FERRULE_DEVICE void encode(f32 x, T& result) {                                \
+    Vec<T, 2> pair;                                                             \
+    encode({x, 0}, pair);                                                       \
+    result = pair[0];                                                           \
   }
 FERRULE_ENCODE(f16)
 FERRULE_ENCODE(bf16)

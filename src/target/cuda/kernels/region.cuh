@@ -31,11 +31,11 @@ struct Indexing {
   }
 };
 
-template <class A, class B>
+template <Integer A, Integer B>
 FERRULE_DEVICE auto min(A a, B b) {
   return a < b ? a : b;
 }
-template <class A, class B>
+template <Integer A, Integer B>
 FERRULE_DEVICE auto max(A a, B b) {
   return a < b ? b : a;
 }

@@ -245,7 +245,6 @@ class CublasSolver final : public Solver {
   std::optional<std::string> refusal(const Problem& problem) const override {
     const std::optional<Product> product = as_product(problem);
     if (!product) return "not a matrix product";
-    if (getenv("XP_NO_LT_CONV") && problem.as<ConvProblem>()) return "experiment";
     const DType dtype = product->a.dtype;
     if (!is_float(dtype)) return "needs floats";
     if (!as_matrices(product->a) || !as_matrices(product->b))

@@ -149,8 +149,7 @@ class CudnnLaunch final : public Launch {
                                       .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle.get())
                                       .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, graph_.operations)
                                       .finalize();
-    for (const cudnnBackendHeurMode_t mode :
-         {getenv("XP_HEUR_B") ? CUDNN_HEUR_MODE_B : CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       for (const Descriptor& configuration : candidates(operations, mode)) {
         try {
           adopt(configuration, handle.get());

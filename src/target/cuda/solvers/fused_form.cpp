@@ -10,6 +10,7 @@ std::optional<FusedForm> as_fused_form(const Region& epilogue, const Dims& resul
   using Operand = PostOp::Operand;
   const std::optional<PostOps> ops = as_post_ops(epilogue, result_shape);
   if (!ops) return std::nullopt;
+  const bool is_one_row = product(result_shape) == result_shape.back();
   FusedForm form = {.output = ops->output};
   for (const PostOp& op : ops->chain) {
     const bool adds_tensor = op.fn == Fn::Add && op.dtype == ops->output;
@@ -21,7 +22,8 @@ std::optional<FusedForm> as_fused_form(const Region& epilogue, const Dims& resul
       form.scale = op.value;
     } else if (adds_tensor && op.operand == Operand::Channel && !form.bias) {
       form.bias = op;
-    } else if (adds_tensor && op.operand == Operand::Full && !form.residual) {
+    } else if (adds_tensor && !form.residual &&
+               (op.operand == Operand::Full || (op.operand == Operand::Channel && is_one_row))) {
       form.residual = op;
     } else {
       return std::nullopt;
