@@ -14,9 +14,9 @@ std::string typed(std::string text, std::string_view dtype) {
   return text;
 }
 
-void expect_matches(const std::string& text, std::string_view own_solver = "gemm") {
+void expect_matches(const std::string& text) {
   for (const std::string_view dtype : {"f32", "f16", "bf16"}) {
-    expect_matches_reference(typed(text, dtype), {.solver = own_solver, .without = "onednn"});
+    expect_matches_reference(typed(text, dtype), {.solver = "gemm", .without = "onednn"});
     expect_matches_reference(typed(text, dtype), {.solver = ""});
   }
 }
@@ -52,7 +52,7 @@ TEST(MatMul, AnEmptySumIsZero) {
 TEST(MatMul, Epilogues) {
   for (const std::string_view result :
        {"gelu(%y)", "gelu_tanh(%y)", "silu(%y)", "relu(add(%y, %r))", "tanh(mul(%y, 0.25))",
-        "sub(mul(%y, T[70]{random 3}), %r)", "min(max(%y, -1), 1)", "sub(%r, %y)"}) {
+        "sub(mul(%y, T[70]{random 3}), %r)", "min(max(%y, -1), 1)", "max(min(%y, 0.5), 1)", "sub(%r, %y)"}) {
     expect_matches(format(R"(input %a: T[50, 16]
                              input %r: T[50, 70]
                              %y = add(matmul(%a, T[16, 70]{{random 1 in [-0.3, 0.3]}}), T[70]{{random 2 in [0, 1]}})
@@ -70,6 +70,8 @@ TEST(Conv, Geometries) {
       {"[1, 30, 30, 3]", "[32, 7, 7, 3]", "strides=[2, 2], pad_before=[3, 3], pad_after=[3, 2]"},
       {"[1, 12, 12, 16]", "[24, 3, 2, 4]", "strides=[1, 2], dilations=[2, 3], pad_before=[2, 0], groups=4"},
       {"[2, 5, 5, 16]", "[24, 1, 1, 8]", "strides=[1, 1], groups=2"},
+      {"[2, 9, 8, 83]", "[83, 5, 3, 1]", "strides=[2, 1], pad_before=[2, 1], pad_after=[2, 1], groups=83"},
+      {"[1, 6, 6, 5]", "[10, 3, 3, 1]", "strides=[1, 1], groups=5"},
       {"[3, 50, 1]", "[8, 5, 1]", "strides=[3], pad_before=[6]"},
       {"[2, 5, 6, 7, 4]", "[9, 2, 3, 3, 4]", "strides=[1, 2, 1], pad_before=[1, 0, 1], pad_after=[0, 1, 1]"},
   };
@@ -89,7 +91,7 @@ std::string residual_block(std::string_view weights, int groups) {
 TEST(Conv, BiasResidualAndRelu) {
   expect_matches(residual_block("[32, 3, 3, 32]", 1));
   expect_matches(residual_block("[32, 3, 3, 16]", 2));
-  expect_matches(residual_block("[32, 3, 3, 1]", 32), "tiles");
+  expect_matches(residual_block("[32, 3, 3, 1]", 32));
 }
 
 TEST(Conv, AFusedReluKeepsANan) {

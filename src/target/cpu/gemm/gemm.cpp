@@ -159,11 +159,12 @@ class GemmLaunch : public Launch {
                 std::byte* scratch) const {
     const Block block = block_of(task);
     const Addend earlier{floats_at(scratch, sums_), block.columns};
-    PanelProduct product{.a = left + gemm_.left_batches[task.batch],
+    PanelProduct product{.a = left + gemm_.left_batches[task.batch] + (gemm_.depthwise ? task.column : 0),
                          .rows = {offsets, offsets + task.rows},
                          .columns = block.columns,
                          .c = floats_at(scratch, sums_),
-                         .c_stride = block.columns};
+                         .c_stride = block.columns,
+                         .depthwise = gemm_.depthwise};
     for (const Piece& piece : pieces_) {
       product.runs = piece.runs;
       supply_right(product, task, piece, arguments.inputs[1], floats_at(scratch, piece_));

@@ -29,6 +29,8 @@ struct Gemm {
   std::optional<Region> staging = std::nullopt;
   Lattice left_batches = {}, left_rows = {};
   std::vector<Run> left_runs = {};
+  /// As in PanelProduct.
+  bool depthwise = false;
 
   /// The type and strides of the right operand's matrices, and where each starts in input 1.
   Matrix right;

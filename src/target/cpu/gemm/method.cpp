@@ -65,9 +65,13 @@ Gemm as_gemm(const MatMulProblem& problem) {
 Gemm as_gemm(const ConvProblem& problem) {
   const StaticView w(problem.w);
   const Window& window = problem.conv.window;
-  const int64_t groups = problem.conv.groups, columns = w.shape[0] / groups, channels = w.shape.back();
+  const int64_t channels = w.shape.back();
+  // Groups of one channel in and one out share a product, since each alone would fill one lane.
+  const bool depthwise = channels == 1 && problem.conv.groups == w.shape[0];
+  const int64_t groups = depthwise ? 1 : problem.conv.groups, columns = w.shape[0] / groups;
   const int64_t depth = element_count(w.shape) / w.shape[0];
-  Gemm gemm{.right = {w.type, 1, depth},
+  Gemm gemm{.depthwise = depthwise,
+            .right = {w.type, 1, depth},
             .right_batches = {{groups}, {columns * depth}, w.offset},
             .right_is_constant = problem.w.is_constant,
             .depth = depth,
@@ -85,7 +89,8 @@ Gemm as_gemm(const ConvProblem& problem) {
   }
   std::vector<Run>& runs = gemm.left_runs;
   for (int64_t tap = 0; tap < taps.size(); ++tap) {
-    if (runs.empty() || runs.back().offset + runs.back().length != taps[tap]) runs.push_back({taps[tap], 0});
+    if (depthwise || runs.empty() || runs.back().offset + runs.back().length != taps[tap])
+      runs.push_back({taps[tap], 0});
     runs.back().length += channels;
   }
   return gemm;
@@ -97,7 +102,7 @@ Refusal refusal(const Problem& problem) {
   if (!matmul && !conv) return "not a contraction";
   if (!widens_to_f32(matmul ? matmul->a.dtype : conv->x.dtype)) return "not f32 or a narrow float";
   if (conv && !conv->w.is_dense()) return "strided weights";
-  if (conv && conv->conv.groups > 1 && conv->w.shape.back() == 1) return "depthwise";
+
   if (!post_ops_of(problem)) return "the epilogue is no chain of post-ops";
   return std::nullopt;
 }

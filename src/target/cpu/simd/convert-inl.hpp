@@ -44,13 +44,6 @@ HWY_INLINE void narrow_bool(const float* from, uint8_t* to) {
   hn::StoreU(hn::DemoteTo(bytes, IfThenZeroElse(zero, hn::Set(ints, 1))), bytes, to);
 }
 
-HWY_INLINE void widen_f32(const float* from, double* to) {
-  const hn::Repartition<double, Tag> doubles;
-  for (const int64_t at : {int64_t{0}, lanes / 2}) {
-    hn::StoreU(hn::PromoteTo(doubles, hn::LoadU(hn::Half<Tag>(), from + at)), doubles, to + at);
-  }
-}
-
 template <class From, class To, void (*step)(const From*, To*)>
 void convert_lanes(const void* source, void* destination, int64_t count) {
   const auto* from = static_cast<const From*>(source);
@@ -74,7 +67,6 @@ ConvertKernel vector_conversion(DType from, DType to) {
     if (to == DType::F16) return convert_lanes<float, hwy::float16_t, narrow_f16>;
     if (to == DType::BF16) return convert_lanes<float, uint16_t, narrow_bf16>;
     if (to == DType::Bool) return convert_lanes<float, uint8_t, narrow_bool>;
-    if (to == DType::F64) return convert_lanes<float, double, widen_f32>;
   }
   return nullptr;
 }

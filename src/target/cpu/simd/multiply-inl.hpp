@@ -28,26 +28,37 @@ void multiply_tile(const PanelProduct& p, int64_t row, uintptr_t upcoming, int64
   const float* a[rows];
   FERRULE_EACH(r, rows) a[r] = p.a + p.rows[row + r];
   const float* b = p.b;
-  for (const auto [offset, length] : p.runs) {
-    for (int64_t k = offset; k != offset + length; ++k, b += vectors * lanes, upcoming += upcoming_step) {
-      __builtin_prefetch(std::bit_cast<const void*>(upcoming), 0, 2);
-      Floats panel[vectors];
-      FERRULE_EACH(v, vectors) panel[v] = hn::LoadU(floats, b + v * lanes);
-      FERRULE_EACH(r, rows) {
-        const Floats element = all(a[r][k]);
-        FERRULE_EACH(v, vectors) sums[r][v] = MulAdd(element, panel[v], sums[r][v]);
+  const auto last = hn::FirstN(floats, p.columns - (vectors - 1) * lanes);
+  const auto load = [last](const float* line, int v) HWY_ATTR {
+    return v + 1 < vectors ? hn::LoadU(floats, line + v * lanes)
+                           : hn::MaskedLoad(last, floats, line + v * lanes);
+  };
+  if (p.depthwise) {
+    for (const Run& tap : p.runs) {
+      FERRULE_EACH(v, vectors) {
+        const Floats weights = hn::LoadU(floats, b + v * lanes);
+        FERRULE_EACH(r, rows) sums[r][v] = MulAdd(load(a[r] + tap.offset, v), weights, sums[r][v]);
+      }
+      b += vectors * lanes;
+    }
+  } else {
+    for (const auto [offset, length] : p.runs) {
+      for (int64_t k = offset; k != offset + length; ++k, b += vectors * lanes, upcoming += upcoming_step) {
+        __builtin_prefetch(std::bit_cast<const void*>(upcoming), 0, 2);
+        Floats panel[vectors];
+        FERRULE_EACH(v, vectors) panel[v] = hn::LoadU(floats, b + v * lanes);
+        FERRULE_EACH(r, rows) {
+          const Floats element = all(a[r][k]);
+          FERRULE_EACH(v, vectors) sums[r][v] = MulAdd(element, panel[v], sums[r][v]);
+        }
       }
     }
   }
 
-  const bool ragged = p.columns < vectors * lanes;
-  const auto last = hn::FirstN(floats, p.columns - (vectors - 1) * lanes);
   for (const auto [data, stride] : p.addends) {
-    FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) {
-      const float* at = data + (row + r) * stride + v * lanes;
-      sums[r][v] += v + 1 < vectors ? hn::LoadU(floats, at) : hn::MaskedLoad(last, floats, at);
-    }
+    FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) sums[r][v] += load(data + (row + r) * stride, v);
   }
+  const bool ragged = p.columns < vectors * lanes;
   const Floats least = all(p.least), most = all(p.most);
   FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) {
     const Floats raised = IfThenElse(sums[r][v] < least, least, sums[r][v]);

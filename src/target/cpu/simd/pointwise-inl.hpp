@@ -143,6 +143,20 @@ FoldKernel vector_fold(ReduceKind kind) {
   }
 }
 
+void add_to_f64(Lanes totals, Lanes x, Lanes /*unused*/, void* out, int64_t count) {
+  constexpr hn::ScalableTag<double> doubles;
+  constexpr int64_t width = hn::MaxLanes(doubles);
+  auto* sums = static_cast<double*>(out);
+  if (totals.uniform()) std::fill_n(sums, count, double{*totals.data<double>()});
+  int64_t i = 0;
+  for (; !x.uniform() && i + width <= count; i += width) {
+    const auto wide =
+        hn::PromoteTo(doubles, hn::LoadU(hn::Rebind<float, decltype(doubles)>(), x.data<float>() + i));
+    hn::StoreU(hn::LoadU(doubles, sums + i) + wide, doubles, sums + i);
+  }
+  for (; i < count; ++i) sums[i] += x.data<float>()[x.uniform() ? 0 : i];
+}
+
 HWY_INLINE Floats biased(Floats x, Floats scale, Floats bias) { return MulAdd(x, scale, bias); }
 /// Weights too small to matter become 0 before they are subnormal, which would slow their products.
 HWY_INLINE Floats weight(Floats score, Floats most) { return exp_from(-69, score - most); }

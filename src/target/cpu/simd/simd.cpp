@@ -26,14 +26,8 @@
 namespace ferrule::cpu::HWY_NAMESPACE {
 
 constexpr Simd kernels(std::string_view name) {
-  return {name,
-          lanes,
-          panel_vectors * lanes,
-          vector_map,
-          vector_fold,
-          vector_conversion,
-          multiply_panel,
-          exponentiate_scores};
+  return {name,       lanes,          panel_vectors * lanes, vector_map, vector_fold, vector_conversion,
+          add_to_f64, multiply_panel, exponentiate_scores};
 }
 
 }  // namespace ferrule::cpu::HWY_NAMESPACE

@@ -57,6 +57,9 @@ struct PanelProduct {
   int64_t columns;
   float* c;
   int64_t c_stride;
+  /// Each column of `b` meets a channel of its own: a run is one tap, and column `j` reads `j` elements past
+  /// it.
+  bool depthwise = false;
   std::span<const Addend> addends = {};
   float least = -std::numeric_limits<float>::infinity(), most = std::numeric_limits<float>::infinity();
   /// Memory to bring into the cache meanwhile, a little with each step. It need not exist.
@@ -74,6 +77,9 @@ struct Simd {
   MapKernel (*map)(Fn fn);
   FoldKernel (*fold)(ReduceKind kind);
   ConvertKernel (*conversion)(DType from, DType to);
+
+  /// Adds f32 lanes to f64 totals, which are uniform or else `out` itself.
+  MapKernel add_to_f64;
 
   void (*multiply)(const PanelProduct& product);
   /// Replaces `x` by `exp(s - max(s))`, where `s = scale * x + bias`, and returns the sum. It is 0 when every

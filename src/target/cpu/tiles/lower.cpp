@@ -268,17 +268,16 @@ class Lowering {
     if (program_.row_steps == 1) return x;
     const DType held = held_as(dtype);
     if (held == DType::F32 && kind == ReduceKind::Sum && program_.row_steps > longest_f32_sum) {
-      return cast(accumulate(kind, cast(x, DType::F64), DType::F64), held);
+      return cast(accumulate(simd_.add_to_f64, identity_of(kind, DType::F64), x), held);
     }
-    return accumulate(kind, x, dtype);
+    return accumulate(map_kernel(simd_, combining_function(kind), held), identity_of(kind, dtype), x);
   }
 
   /// The total starts as the identity before the pass, and each step of the pass updates it in place.
-  int accumulate(ReduceKind kind, int x, DType dtype) {
-    const Tensor identity = identity_of(kind, dtype);
-    const DType held = held_as(dtype);
-    const int total = emit({.action = Action::Alias, .args = {literal(dtype, identity.data(), dtype)}}, held);
-    const MapKernel combine = map_kernel(simd_, combining_function(kind), held);
+  int accumulate(MapKernel combine, const Tensor& identity, int x) {
+    const DType dtype = identity.dtype();
+    const int total =
+        emit({.action = Action::Alias, .args = {literal(dtype, identity.data(), dtype)}}, held_as(dtype));
     steps_.push_back({.op = {.action = Action::Map, .result = total, .args = {total, x}, .map = combine},
                       .facts = {.in_row = true, .pass = facts_[x].pass},
                       .is_root = true});
