@@ -220,4 +220,4 @@ def test_deep_nesting_is_refused(ferrule, tmp_path):
         graph = delimited(1, delimited(4, b"If") + delimited(5, delimited(6, graph)))
     path = tmp_path / "model.onnx"
     path.write_bytes(b"\x08\x0a" + delimited(7, graph) + delimited(8, b"\x10\x12"))
-    assert "graphs nest more than" in refusal(ferrule, path)
+    assert "nest more than" in refusal(ferrule, path)

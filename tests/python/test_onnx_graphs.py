@@ -123,3 +123,18 @@ def test_long_chain_of_constants(ferrule, path):
     text = f"g (float[3] x) => (y) {{ {chain} s = Cast<to = 7>(v{length}) y = Tile(x, s) }}"
     [y] = run(ferrule, save(model(text, v0=np.array([2], np.float32)), path), {"x": X})
     np.testing.assert_array_equal(y, np.tile(X, 2))
+
+
+def test_functions_that_expand_exponentially(ferrule, path):
+    text = "g (float[3] x) => (y) { y = local.F40(x) }"
+    for i in range(41):
+        body = f"t = local.F{i - 1}(x) y = local.F{i - 1}(t)" if i else "y = Neg(x)"
+        text += f'<domain: "local", opset_import: ["": 18, "local": 1]> F{i} (x) => (y) {{ {body} }}'
+    assert f"{path}: the model expands to more than" in refusal(ferrule, save(model(text), path))
+
+
+def test_evaluation_at_import_is_bounded(ferrule, path):
+    chain = " ".join(f"v{i + 1} = Neg(v{i})" for i in range(5000))
+    nodes = f"v0 = ConstantOfShape(size) {chain} m = ReduceMax(v5000) s = Cast<to = 7>(m) y = Tile(x, s)"
+    proto = model(f"g (float[3] x) => (y) {{ {nodes} }}", size=[2**20])
+    assert 'input "s" must be known' in refusal(ferrule, save(proto, path))

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "import/onnx/proto.hpp"
+#include "import/onnx/limits.hpp"
 #include "ops/evaluate.hpp"
 
 namespace ferrule::onnx {
@@ -12,7 +12,10 @@ namespace {
 
 /// Pad's list is the longest.
 constexpr int64_t max_list_size = 2 * max_rank;
+/// Elements in one evaluated tensor, and in all that are no lists: a few bytes of a file can ask for any
+/// number.
 constexpr int64_t max_evaluated_size = int64_t{1} << 20;
+constexpr int64_t max_evaluated_total = int64_t{1} << 25;
 /// Repeated products make a polynomial grow exponentially.
 constexpr size_t max_formula_length = 1000;
 
@@ -51,9 +54,11 @@ Tensor evaluate_now(const Op& op, const Tensors& operands) try {
   fail("{}", error.what());
 }
 
-bool has_open_offset(const Node& node) {
-  return (node.is<Slice>() && !is_static(node.attrs<Slice>().starts)) ||
-         (node.is<Pad>() && !is_static(node.attrs<Pad>().before));
+/// Offsets must be fixed, and the work bounded by the sizes of the tensors, as a window's is not.
+bool can_evaluate(const Node& node) {
+  if (node.is<Slice>()) return is_static(node.attrs<Slice>().starts);
+  if (node.is<Pad>()) return is_static(node.attrs<Pad>().before);
+  return !node.is<WindowReduce>() && !node.is<Conv>() && !node.is<ConvTranspose>() && !node.is<Attention>();
 }
 
 // A comparison that cannot be decided is still a formula, whose value is 0 or 1.
@@ -189,13 +194,17 @@ const KnownValues::Entry& KnownValues::solved(Value value) {
 void KnownValues::solve(const Node& node) {
   Entry& known = entry(node.output());
   known.is_solved = true;
-  if (has_open_offset(node)) return;
+  if (!can_evaluate(node)) return;
   Tensors operands;
   for (Value operand : node.inputs()) {
     if (const auto& tensor = entry(operand).tensor) operands.push_back(*tensor);
   }
   const Type& type = node.output().type();
   if (operands.size() == node.inputs().size() && !node.is<DimValue>()) {
+    if (!holds_at_most(type, max_list_size)) {
+      evaluated_total_ += type.size().value();
+      if (evaluated_total_ > max_evaluated_total) return;
+    }
     known.tensor = evaluate_now(node.op(), operands);
     known.dims = whole_numbers(*known.tensor);
   } else if (holds_at_most(type, max_list_size)) {

@@ -40,6 +40,7 @@ class KnownValues {
 
   const Graph& graph_;
   std::vector<Entry> entries_;  // By node id.
+  int64_t evaluated_total_ = 0;
 };
 
 /// An i64 tensor with these elements: a constant, or made of dim_values.

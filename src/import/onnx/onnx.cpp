@@ -2,7 +2,7 @@
 
 #include "import/onnx/blame.hpp"
 #include "import/onnx/inputs.hpp"
-#include "import/onnx/operators/table.hpp"
+#include "import/onnx/survey.hpp"
 #include "import/onnx/translate.hpp"
 
 namespace ferrule::onnx {

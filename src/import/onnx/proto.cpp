@@ -31,7 +31,7 @@ void parse_opset(Reader reader, Opsets& opsets) {
 std::vector<DimensionProto> parse_shape(Reader reader) {
   std::vector<DimensionProto> shape;
   while (reader.next(1, wire::Encoding::length_delimited)) {
-    if (shape.size() == max_rank) fail("an input has more than {} axes, which is the limit", max_rank);
+    check_rank(shape.size() + 1);
     DimensionProto& dimension = shape.emplace_back();
     for (Reader field = reader.get_message(); field.next();) {
       switch (field.tag_and_type()) {
@@ -69,7 +69,7 @@ class Parser {
   }
 
   GraphProto graph(Reader reader, int depth) {
-    if (depth > max_nesting) fail("graphs nest more than {} deep, which is the limit", max_nesting);
+    check_nesting(depth);
     GraphProto graph;
     while (reader.next()) {
       switch (reader.tag_and_type()) {

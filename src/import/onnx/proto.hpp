@@ -8,15 +8,9 @@
 #include <vector>
 
 #include "base/tensor.hpp"
+#include "import/onnx/limits.hpp"
 
 namespace ferrule::onnx {
-
-/// Higher ranks are refused.
-constexpr size_t max_rank = 32;
-/// How deep graphs and function calls may nest.
-constexpr int max_nesting = 48;
-/// The most nodes, attributes and tensors in a file, and the most nodes once its functions are expanded.
-constexpr int64_t max_parts = int64_t{1} << 21;
 
 using Names = std::vector<std::string_view>;
 /// Versions by domain. The standard domain is "".

@@ -124,7 +124,7 @@ TensorReader::Header TensorReader::parse_header(std::string_view message) {
       case varint(1):
       case delimited(1):
         wire::each_integer(reader, [&](int64_t size) {
-          if (header.shape.size() == max_rank) fail("it has more than {} axes, which is the limit", max_rank);
+          check_rank(header.shape.size() + 1);
           header.shape.push_back(size);
         });
         break;

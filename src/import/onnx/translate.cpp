@@ -1,6 +1,5 @@
 #include "import/onnx/translate.hpp"
 
-#include <set>
 #include <unordered_map>
 
 #include "base/log.hpp"
@@ -8,7 +7,7 @@
 #include "import/onnx/blame.hpp"
 #include "import/onnx/inputs.hpp"
 #include "import/onnx/node_order.hpp"
-#include "import/onnx/operators/table.hpp"
+#include "import/onnx/survey.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -16,18 +15,6 @@ namespace {
 /// The node's name, or else its first output's.
 std::string_view display_name(const NodeProto& node) {
   return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
-}
-
-/// "Conv", "com.microsoft.Attention". Quoted only if it is no plain name.
-std::string operator_name(const NodeProto& node) {
-  const std::string name = format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type);
-  const std::string quoted = quote(name);
-  return name.empty() || quoted.size() > name.size() + 2 ? quoted : name;
-}
-
-Importer importer_of(const NodeProto& node) {
-  const auto found = all_importers().find(node.op_type);
-  return node.domain.empty() && found != all_importers().end() ? found->second : nullptr;
 }
 
 /// The names visible in one graph or function body.
@@ -78,7 +65,7 @@ class Translator {
 
  private:
   Values import_graph(const GraphProto& graph, Scope& scope) {
-    if (scope.depth > max_nesting) fail("functions nest more than {} deep, which is the limit", max_nesting);
+    check_nesting(scope.depth);
     if (graph.has_sparse_initializers) fail("sparse initialisers are not supported; store them densely");
     for (const InitializerProto& initializer : graph.initializers) {
       const Blob value =
@@ -86,7 +73,7 @@ class Translator {
       scope.values[initializer.name] = Builder(graph_, std::string(initializer.name)).constant(value);
     }
     for (const NodeProto* node : in_dependency_order(graph)) {
-      if (++node_count_ > max_parts) fail("the model expands to more than {} nodes, the limit", max_parts);
+      check_node_count(++node_count_);
       const std::string_view name = display_name(*node);
       Builder b(graph_, scope.prefix + std::string(name));
       blaming(format("node {} ({})", quote(name), operator_name(*node)),
@@ -108,8 +95,7 @@ class Translator {
       if (i >= results.size() || !results[i])
         fail("output {} ({}) is not supported", i, quote(node.outputs[i]));
       const Type& type = results[i].type();
-      if (type.shape.size() > max_rank)
-        fail("the result has more than {} axes, which is the limit", max_rank);
+      check_rank(type.shape.size());
       if (is_static(type.shape)) element_count(evaluate(type.shape));
       scope.values[node.outputs[i]] = known_.simplified(b, results[i]);
       if (traces_) {
@@ -158,32 +144,6 @@ class Translator {
 };
 
 }  // namespace
-
-void check_operators(const ModelProto& model) {
-  std::set<std::string> unsupported;
-  std::set<const FunctionProto*> called;
-  for (std::vector<const GraphProto*> pending = {&model.graph}; !pending.empty();) {
-    const GraphProto& graph = *pending.back();
-    pending.pop_back();
-    const auto visit_subgraphs = [&](const std::vector<AttributeProto>& attributes) {
-      for (const AttributeProto& attribute : attributes) {
-        if (attribute.graph) pending.push_back(attribute.graph.get());
-      }
-    };
-    for (const NodeProto& node : graph.nodes) {
-      visit_subgraphs(node.attributes);
-      const FunctionProto* function = model.callee(node);
-      if (!function && !importer_of(node)) unsupported.insert(operator_name(node));
-      if (function && called.insert(function).second) {
-        pending.push_back(&function->body);
-        visit_subgraphs(function->defaults);
-      }
-    }
-  }
-  if (unsupported.empty()) return;
-  fail("unsupported operator{}: {}; `ferrule onnx --list` shows the supported ones",
-       unsupported.size() == 1 ? "" : "s", join(unsupported));
-}
 
 Graph translate(const ModelProto& model, TensorReader& tensors, const ImportOptions& options) {
   return Translator(model, tensors).run(options);

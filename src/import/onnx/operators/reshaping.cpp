@@ -65,7 +65,7 @@ Results squeeze(Builder& b, const Call& call) {
 Results unsqueeze(Builder& b, const Call& call) {
   const Value x = call.input(0);
   Ints axes = call.integer_list("axes", 1);
-  if (axes.size() > max_rank) fail("the result has more than {} axes, which is the limit", max_rank);
+  check_rank(axes.size());
   axes = checked_axes(axes, x.rank() + static_cast<int>(axes.size()));
   std::ranges::sort(axes);
   Dims shape = x.shape();
