@@ -79,6 +79,8 @@ Case in_type(const Lines& lines, const std::string& type) {
       result.failure = rest;
     } else if (keyword == "exact") {
       result.is_exact = true;
+    } else if (keyword == "short_inputs") {
+      result.has_short_inputs = true;
     } else if (keyword != "types" && keyword != "emulate") {
       result.graph += line + "\n";
     }

@@ -7,6 +7,7 @@
 //   emulate f32 f16        the types that the emulator runs too: the first by default, or `none`
 //   sizes n=3 m=17         one run of the compiled program; there may be several
 //   exact                  floats must be equal, not merely close
+//   short_inputs           random f32 inputs have no more digits than TF32 keeps
 //   fails TEXT             the run must end in a RunError that says this
 //   given %x = VALUE       an input with this value; other inputs are random
 //   for K in a b: LINE     the line once for each word, as $K
@@ -33,7 +34,7 @@ struct Case {
   std::optional<std::string> failure;
   DType dtype = DType::F32;
   std::optional<DType> precision;
-  bool fast_math = false, is_exact = false, is_emulated = false;
+  bool fast_math = false, is_exact = false, has_short_inputs = false, is_emulated = false;
 };
 
 std::vector<Case> read_cases(const std::string& folder);

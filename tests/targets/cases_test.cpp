@@ -46,6 +46,9 @@ TEST_P(Cases, Match) {
     // The second run replays the first one's recording, on other values.
     for (uint64_t seed : {1, 2}) {
       Tensors inputs = random_inputs(graph, sizes, seed);
+      for (Tensor& x : inputs) {
+        if (test.has_short_inputs && x.dtype() == DType::F32) x = x.cast(DType::F16).cast(DType::F32);
+      }
       std::ranges::copy(given, inputs.begin());
       if (test.failure) {
         EXPECT_TRUE(fails_with<RunError>(*test.failure, [&] { context.run(inputs); }));
