@@ -25,6 +25,8 @@ struct CompileOptions {
   bool fast_math = true;
   /// 0 for all cores.
   int threads = 0;
+  /// Times every configuration for each contraction that has not been tuned yet.
+  bool exhaustive_tune = false;
 };
 
 /// A GPU is opened once in a process.

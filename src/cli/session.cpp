@@ -63,7 +63,7 @@ Tensors Session::run() {
 }
 
 std::string Session::step_line(size_t step) const {
-  const auto& [launch, solver] = context.steps()[step];
+  const auto& [launch, solver, ranking] = context.steps()[step];
   const std::string detail = launch ? launch->detail() : "empty";
   const std::vector<std::string>& nodes = program->plan().steps[step].node_names;
   return format("{} [{}{}{}]{}{}", describe_step(program->plan(), step), solver,

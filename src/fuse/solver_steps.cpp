@@ -61,7 +61,8 @@ Task make_task(const Operands& operands, std::span<const Node* const> chain, boo
   task.inputs.insert(task.inputs.end(), epilogue.inputs.begin(), epilogue.inputs.end());
   if (contraction.is<Conv>()) {
     task.problem.work =
-        ConvProblem{operands[0].view, operands[1].view, contraction.attrs<Conv>(), epilogue.region};
+        ConvProblem{operands[0].view, operands[1].view, View::dense(contraction.output().type()),
+                    contraction.attrs<Conv>(), epilogue.region};
   } else {
     task.problem.work = MatMulProblem{operands[0].view, operands[1].view, epilogue.region};
   }

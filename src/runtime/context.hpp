@@ -29,6 +29,7 @@ class Context {
   /// Walks the steps as `launch_step` would, and issues nothing.
   void walk_steps();
   const std::vector<BoundStep>& steps() const;
+  const Bindings& sizes() const;
   bool uses_tf32() const;
   /// The program's, with the latest bind's.
   SetupTimes times() const;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "plan/plan.hpp"
-#include "tune/solver.hpp"
+#include "tune/search.hpp"
 
 namespace ferrule {
 
@@ -15,12 +15,16 @@ struct SetupTimes {
   double bind = 0;
   /// Reading, folding, converting, packing and uploading constants.
   double weights = 0;
+  /// Timing candidates, which happens only when asked for.
+  double search = 0;
 };
 
 /// A step's launch for some sizes. `launch` is null for a step with nothing to write.
 struct BoundStep {
   std::shared_ptr<const Launch> launch;
   std::string_view solver;
+  /// Why this solver: it is the first of the ranking that did not decline. Null if `launch` is.
+  std::shared_ptr<const Ranking> ranking;
 };
 
 class WeightStore;
@@ -29,7 +33,7 @@ class WeightStore;
 class Program {
  public:
   /// Builds the kernels. `so_far` is the time spent before.
-  Program(Plan plan, std::shared_ptr<Target> target, int threads, SetupTimes so_far);
+  Program(Plan plan, std::shared_ptr<Target> target, int threads, bool exhaustive_tune, SetupTimes so_far);
   ~Program();
 
   const Plan& plan() const { return plan_; }
@@ -47,6 +51,7 @@ class Program {
   Plan plan_;
   std::shared_ptr<Target> target_;
   int threads_;
+  bool exhaustive_tune_;
   SetupTimes times_;
   std::vector<std::unique_ptr<Choice>> choices_;
   std::vector<size_t> choice_of_step_;

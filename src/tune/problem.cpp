@@ -1,5 +1,8 @@
 #include "tune/problem.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "region/indexing.hpp"
 #include "region/region_builder.hpp"
 
@@ -50,7 +53,9 @@ class SpelledOut {
 
   Region sum_of_products(int a, int b) {
     Region region = {.outer = epilogue_.outer, .row = variables_among(row)};
-    const int sum = builder_.reduce(ReduceKind::Sum, builder_.apply(Fn::Mul, {a, b}), region.row_size());
+    const DType wide = std::ranges::find(epilogue_.body, Code::Result, &Instruction::code)->dtype;
+    const int product = builder_.apply(Fn::Mul, {builder_.convert(a, wide), builder_.convert(b, wide)});
+    const int sum = builder_.reduce(ReduceKind::Sum, product, region.row_size());
     std::vector<int> moved;
     for (Instruction instruction : epilogue_.body) {
       for (int& arg : instruction.args) arg = moved[arg];
@@ -77,9 +82,18 @@ Region spell_out(const MatMulProblem& problem) {
   return work.sum_of_products(a, work.load(1, problem.b, right));
 }
 
-Region spell_out(const ConvProblem& problem) {
+Dims joined(Dim first, const Dims& middle, Dim last) {
+  Dims all = {first};
+  all.insert(all.end(), middle.begin(), middle.end());
+  all.push_back(last);
+  return all;
+}
+
+Dims spatial(const Dims& all) { return {all.begin() + 1, all.end() - 1}; }
+
+Region spell_out_forward(const ConvProblem& problem) {
   const Dims& filter = problem.w.shape;
-  SpelledOut work(problem.epilogue, problem.result_shape(), {filter.begin() + 1, filter.end()});
+  SpelledOut work(problem.epilogue, problem.y.shape, {filter.begin() + 1, filter.end()});
   Dims guards;
   Dims pixel = under_window(problem.conv.window, problem.x.shape, work.point, work.row, guards);
   const Dim group = floor_div(work.point.back(), floor_div(filter[0], problem.conv.groups));
@@ -88,6 +102,58 @@ Region spell_out(const ConvProblem& problem) {
   weight.insert(weight.begin(), work.point.back());
   const int x = work.load(0, problem.x, pixel, guards);
   return work.sum_of_products(x, work.load(1, problem.w, weight));
+}
+
+/// Sums over the taps and filters that reach one element of x.
+Region spell_out_backward_data(const ConvProblem& problem) {
+  const Window& window = problem.conv.window;
+  const Dims& filter = problem.w.shape;
+  const Dim filters = floor_div(filter[0], problem.conv.groups);
+  Dims summed = spatial(filter);
+  summed.push_back(filters);
+  SpelledOut work(problem.epilogue, problem.x.shape, summed);
+  const Dim k = floor_div(work.point.back(), filter.back()) * filters + work.row.back();
+  Dims pixel = joined(work.point[0], spatial(work.point), k);
+  Dims guards;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Dim reach = pixel[axis + 1] + window.pad_before[axis] - work.row[axis] * window.dilations[axis];
+    pixel[axis + 1] = floor_div(reach, window.strides[axis]);
+    require_within(guards, mod(reach, window.strides[axis]), 1);
+    require_within(guards, pixel[axis + 1], problem.y.shape[axis + 1]);
+  }
+  const int y = work.load(0, problem.y, pixel, guards);
+  const Dims weight =
+      joined(k, {work.row.begin(), work.row.end() - 1}, mod(work.point.back(), filter.back()));
+  return work.sum_of_products(y, work.load(1, problem.w, weight));
+}
+
+/// Sums over the batch and the places of the window.
+Region spell_out_backward_weights(const ConvProblem& problem) {
+  const Dims& filter = problem.w.shape;
+  SpelledOut work(problem.epilogue, filter, {problem.y.shape.begin(), problem.y.shape.end() - 1});
+  Dims place = work.row;
+  place.push_back(work.point[0]);
+  Dims guards;
+  Dims pixel = under_window(problem.conv.window, problem.x.shape, place, spatial(work.point), guards);
+  pixel.back() =
+      floor_div(work.point[0], floor_div(filter[0], problem.conv.groups)) * filter.back() + work.point.back();
+  const int y = work.load(0, problem.y, place);
+  return work.sum_of_products(y, work.load(1, problem.x, pixel, guards));
+}
+
+Region spell_out(const ConvProblem& problem) {
+  switch (problem.direction) {
+    case Direction::Forward: return spell_out_forward(problem);
+    case Direction::BackwardData: return spell_out_backward_data(problem);
+    case Direction::BackwardWeights: return spell_out_backward_weights(problem);
+  }
+  FERRULE_UNREACHABLE();
+}
+
+double typical_size(const Dims& shape) {
+  double size = 1;
+  for (const Dim dim : shape) size *= static_cast<double>(typical(dim));
+  return size;
 }
 
 }  // namespace
@@ -106,13 +172,46 @@ Dims MatMulProblem::result_shape() const {
   return shape;
 }
 
-Dims ConvProblem::result_shape() const {
-  Dims shape = x.shape;
-  for (int axis = 0; axis < conv.window.rank(); ++axis) {
-    shape[axis + 1] = conv.window.positions(axis, x.shape[axis + 1], w.shape[axis + 1]);
+const View& ConvProblem::input(int slot) const {
+  if (slot == 0) return direction == Direction::Forward ? x : y;
+  return direction == Direction::BackwardWeights ? x : w;
+}
+
+const View& ConvProblem::result() const {
+  return direction == Direction::Forward ? y : direction == Direction::BackwardData ? x : w;
+}
+
+DType accumulator_type(DType operands, DType result) {
+  return is_integer(operands) && bit_width(operands) == 8 && result == DType::I32 ? result
+                                                                                  : widened(operands);
+}
+
+Region plain_epilogue(DType operands, const View& result) {
+  const Dims point = point_in(result.shape);
+  RegionBuilder builder;
+  const int sum = builder.add({.code = Code::Result, .dtype = accumulator_type(operands, result.dtype)});
+  builder.store(result.dtype, 0, dot(point, result.strides), sum);
+  return {.outer = variables_among(point), .body = builder.take_body()};
+}
+
+double operation_count(const Problem& contraction) {
+  if (const auto* matmul = contraction.as<MatMulProblem>()) {
+    return 2 * typical_size(matmul->result_shape()) * typical_size({matmul->a.shape.back()});
   }
-  shape.back() = w.shape[0];
-  return shape;
+  const auto& conv = std::get<ConvProblem>(contraction.work);
+  return 2 * typical_size(conv.y.shape) * typical_size({conv.w.shape.begin() + 1, conv.w.shape.end()});
+}
+
+double byte_count(const Problem& contraction) {
+  const auto bytes = [](DType dtype, const Dims& shape) {
+    return bit_width(dtype) / 8.0 * typical_size(shape);
+  };
+  if (const auto* p = contraction.as<MatMulProblem>()) {
+    return bytes(p->a.dtype, p->a.shape) + bytes(p->b.dtype, p->b.shape) +
+           bytes(p->a.dtype, p->result_shape());
+  }
+  const auto& p = std::get<ConvProblem>(contraction.work);
+  return bytes(p.x.dtype, p.x.shape) + bytes(p.w.dtype, p.w.shape) + bytes(p.y.dtype, p.y.shape);
 }
 
 std::string to_string(const Problem& problem) {
@@ -122,8 +221,13 @@ std::string to_string(const Problem& problem) {
         return ferrule::format("matmul\n{}\n{}\n{}", describe(p.a), describe(p.b), to_string(p.epilogue));
       },
       [](const ConvProblem& p) {
-        return ferrule::format("{}\n{}\n{}\n{}", Op(p.conv).key(), describe(p.x), describe(p.w),
-                               to_string(p.epilogue));
+        constexpr std::array directions = {"forward", "backward data", "backward weights"};
+        const Window& window = p.conv.window;
+        return ferrule::format(
+            "conv {}, strides {}, dilations {}, pads {} {}, groups {}\nx {}\nw {}\ny {}\n{}",
+            directions[static_cast<int>(p.direction)], to_string(window.strides), to_string(window.dilations),
+            to_string(window.pad_before), to_string(window.pad_after), p.conv.groups, describe(p.x),
+            describe(p.w), describe(p.y), to_string(p.epilogue));
       },
       [](const AttentionProblem& p) {
         return ferrule::format("{}\n{}\n{}\n{}\n{}\n", Op(p.attention).key(), describe(p.q), describe(p.k),
@@ -145,7 +249,7 @@ Problem specialized(const Problem& problem, const Bindings& bindings) {
         p.epilogue = specialized(std::move(p.epilogue), bindings);
       },
       [&](ConvProblem& p) {
-        specialize_views(p.x, p.w, p.conv.window.pad_before, p.conv.window.pad_after);
+        specialize_views(p.x, p.w, p.y, p.conv.window.pad_before, p.conv.window.pad_after);
         p.epilogue = specialized(std::move(p.epilogue), bindings);
       },
       [&](AttentionProblem& p) {

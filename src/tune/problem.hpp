@@ -25,19 +25,44 @@ struct View {
 };
 
 // A contraction's operands are inputs 0 and 1. Its epilogue is a region with no row, whose space is the
-// result's shape less the axes of size 1. It reads further inputs, and ends by storing output 0 densely.
+// result's shape less the axes of size 1. It reads further inputs, and ends by storing all of output 0. Its
+// Result has the `accumulator_type` of the operands.
 
+/// F32 for narrow floats, I32 for 8-bit integers when the result is I32, and otherwise the operands' type.
+DType accumulator_type(DType operands, DType result);
+
+/// The epilogue that only stores a result of these operands, at the strides of `result`.
+Region plain_epilogue(DType operands, const View& result);
+
+/// The output is dense.
 struct MatMulProblem {
   View a, b;
   Region epilogue;
   Dims result_shape() const;
 };
 
+enum class Direction { Forward, BackwardData, BackwardWeights };
+
+/// `y = conv(x, w)`, or one of its gradients. Shapes are listed channels last, as for Conv, whatever the
+/// order in memory. The result has no gaps and no offset.
+///
+///   direction        input 0   input 1   result
+///   Forward          x         w         y
+///   BackwardData     y         w         x
+///   BackwardWeights  y         x         w
 struct ConvProblem {
-  View x, w;
+  View x, w, y;
   Conv conv;
   Region epilogue;
-  Dims result_shape() const;
+  Direction direction = Direction::Forward;
+
+  const View& input(int slot) const;
+  const View& result() const;
+  Dims result_shape() const { return result().shape; }
+  /// Forward, into a dense channels-last result: the only kind that a model's Conv becomes.
+  bool is_plain_forward() const { return direction == Direction::Forward && y.is_dense(); }
+  /// Each group reads one channel, so there is no sum over channels for a matrix unit to do.
+  bool is_depthwise() const { return conv.groups > 1 && w.shape.back() == 1; }
 };
 
 /// The inputs are q, k, v and the bias; they may be one buffer. The output is dense.
@@ -67,6 +92,10 @@ struct Problem {
 /// Equal for equal problems, and for no others.
 std::string to_string(const Problem& problem);
 Problem specialized(const Problem& problem, const Bindings& bindings);
+
+/// Twice the multiply-adds of a contraction, and the bytes of its operands and result, at `typical` sizes.
+double operation_count(const Problem& contraction);
+double byte_count(const Problem& contraction);
 
 /// A region, or a contraction and its epilogue spelled out as one: the solver of last resort on any target.
 std::optional<Region> as_region(const Problem& problem);

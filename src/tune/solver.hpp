@@ -24,16 +24,53 @@ class Kernel {
 std::unique_ptr<Kernel> make_kernel_for_each_size(
     Problem problem, std::function<std::unique_ptr<Launch>(const Problem&)> make);
 
+/// How hard to look for the quickest way.
+enum class Effort {
+  /// Time nothing: ask the databases, and else the cost model.
+  Immediate,
+  /// Time each solver, in its few likeliest configurations.
+  Find,
+  /// Time all configurations.
+  Tune,
+};
+
 class Solver {
  public:
   virtual ~Solver() = default;
+  /// A solver of convolutions has one of the names in tune/families.hpp.
   virtual std::string_view name() const = 0;
   /// Why it does not apply, or nothing if it does. Quick: fusion asks about many variants of each step.
   virtual std::optional<std::string> refusal(const Problem& problem) const = 0;
-  /// Code generation may be left to `Target::finish_builds`.
-  virtual std::unique_ptr<Kernel> build(const Problem& problem) const = 0;
+  /// `configuration` is empty for the solver's own choice. Any other text may come from a database, so one
+  /// that is malformed or does not suit is Declined, here or at bind. Code generation may be left to
+  /// `Target::finish_builds`.
+  virtual std::unique_ptr<Kernel> build(const Problem& problem, const std::string& configuration) const = 0;
   /// Takes this problem only so that something does: fusion does not shape steps to suit it.
   virtual bool is_last_resort(const Problem& /*problem*/) const { return false; }
+
+  /// The cost model, for contractions: milliseconds at `typical` sizes. Ties keep the target's order.
+  virtual double estimate_ms(const Problem& /*problem*/) const { return 0; }
+  /// What a search should try besides the empty configuration, likeliest first, for a static problem. Each is
+  /// one line of printable ASCII.
+  virtual std::vector<std::string> configurations(const Problem& /*problem*/, Effort /*effort*/) const {
+    return {};
+  }
+  /// A stored measurement holds only while these two stay the same. "cuDNN 9.14.0", or empty for our own
+  /// code.
+  virtual std::string library() const { return {}; }
+  virtual int version() const { return 1; }
+};
+
+/// The best that a device can do, for cost models.
+struct Roofline {
+  /// Operations in a millisecond: on the matrix units (or SIMD registers) in 16 bits, in f32 under fast math,
+  /// and in strict f32.
+  double narrow_rate = 1, fast_f32_rate = 1, f32_rate = 1;
+  double bytes_per_ms = 1;
+  double launch_ms = 0;
+
+  /// For a contraction done in one launch, at this share of the rate for its type.
+  double estimate_ms(const Problem& contraction, double efficiency) const;
 };
 
 /// A device, and the solvers for it.
@@ -50,7 +87,9 @@ class Target {
   /// The multiple of bytes to which a convolution's input channels are best padded.
   virtual int channel_alignment() const { return 1; }
 
-  /// The solvers that take `problem` and are not disabled, best first.
+  virtual Roofline roofline() const { return {}; }
+
+  /// The solvers that take `problem` and that no setting excludes, best first by the cost model.
   std::vector<const Solver*> solvers_for(const Problem& problem) const;
 };
 

@@ -18,7 +18,7 @@ using Names = std::vector<std::string>;
 class PickySolver final : public Solver {
  public:
   std::string_view name() const override { return "picky"; }
-  std::unique_ptr<Kernel> build(const Problem&) const override { return nullptr; }
+  std::unique_ptr<Kernel> build(const Problem&, const std::string&) const override { return nullptr; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
     const auto* matmul = problem.as<MatMulProblem>();

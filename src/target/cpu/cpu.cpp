@@ -29,7 +29,7 @@ class HostSolver : public Solver {
 
   std::string_view name() const override { return method_.name; }
   Refusal refusal(const Problem& problem) const override { return method_.refusal(problem); }
-  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
     return std::make_unique<HostKernel>(method_, host_, problem);
   }
   bool is_last_resort(const Problem& problem) const override {

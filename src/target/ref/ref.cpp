@@ -67,7 +67,7 @@ class ReferenceSolver : public Solver {
     return "takes only single operators on dense buffers";
   }
 
-  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
     return std::make_unique<ReferenceKernel>(*problem.as<PlainProblem>());
   }
 };

@@ -121,7 +121,7 @@ class AttentionSolver final : public Solver {
     return std::nullopt;
   }
 
-  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
     return std::make_unique<AttentionKernel>(gpu_, *problem.as<AttentionProblem>());
   }
 

@@ -258,7 +258,7 @@ class CublasSolver final : public Solver {
     return std::nullopt;
   }
 
-  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
     return make_kernel_for_each_size(problem, [&gpu = gpu_](const Problem& sized) {
       const Product product = as_product(sized).value();
       if (!product.form) throw Declined("cannot fuse the epilogue at these sizes");

@@ -263,7 +263,7 @@ class CudnnSolver final : public Solver {
     return std::nullopt;
   }
 
-  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
     return make_kernel_for_each_size(problem, [&gpu = gpu_](const Problem& sized) {
       const ConvProblem& conv = *sized.as<ConvProblem>();
       const std::optional<FusedForm> form = as_fused_form(conv.epilogue, conv.result_shape());

@@ -53,7 +53,7 @@ class RegionSolver final : public Solver {
     return conv != nullptr ? conv->w.shape.back() != 1 || conv->conv.groups == 1 : !problem.as<Region>();
   }
 
-  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
     return std::make_unique<RegionKernel>(gpu_, schedule(as_region(problem).value(), gpu_.properties()));
   }
 

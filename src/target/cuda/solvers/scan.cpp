@@ -45,7 +45,7 @@ class ScanSolver final : public Solver {
     return std::nullopt;
   }
 
-  std::unique_ptr<Kernel> build(const Problem& problem) const override {
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
     const PlainProblem& plain = *problem.as<PlainProblem>();
     return std::make_unique<ScanKernel>(gpu_, plain.inputs[0], plain.op.as<Scan>()->axis);
   }
