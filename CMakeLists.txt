@@ -23,6 +23,7 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${FER
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 include(cmake/dependencies.cmake)
+include(cmake/embed.cmake)
 include(cmake/layer.cmake)
 
 add_subdirectory(src)

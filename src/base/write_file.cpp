@@ -3,6 +3,8 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
+#include <random>
 
 #include "base/error.hpp"
 
@@ -16,6 +18,23 @@ void write_file(const std::string& path, std::initializer_list<std::string_view>
     whole = whole && (part.empty() || std::fwrite(part.data(), part.size(), 1, file) == 1);
   }
   if (std::fclose(file) != 0 || !whole) fail<RunError>("{}: writing failed: {}", path, std::strerror(errno));
+}
+
+void publish_file(const std::string& path, std::initializer_list<std::string_view> parts) {
+  namespace fs = std::filesystem;
+  const std::string draft = format("{}.{:x}.part", path, std::random_device()());
+  std::error_code ignored;
+  try {
+    write_file(draft, parts);
+    if (const fs::file_status old = fs::status(path, ignored); fs::exists(old)) {
+      fs::permissions(draft, old.permissions(), ignored);
+    }
+    if (std::rename(draft.c_str(), path.c_str()) != 0)
+      fail("{}: cannot be replaced: {}", path, std::strerror(errno));
+  } catch (const Error&) {
+    fs::remove(draft, ignored);
+    throw;
+  }
 }
 
 }  // namespace ferrule

@@ -10,4 +10,8 @@ namespace ferrule {
 /// disk a RunError.
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
 
+/// The same, by renaming a draft: no reader sees a part, and a failure leaves the old contents. The file
+/// keeps its permissions.
+void publish_file(const std::string& path, std::initializer_list<std::string_view> parts);
+
 }  // namespace ferrule

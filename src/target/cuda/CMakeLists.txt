@@ -15,12 +15,4 @@ set_source_files_properties(emulator/host_compiler.cpp PROPERTIES COMPILE_DEFINI
                             "FERRULE_HOST_COMPILER=\"${CMAKE_CXX_COMPILER}\"")
 
 # Kernels are compiled when a model is, so the library carries their text.
-set(kernels ${CMAKE_CURRENT_SOURCE_DIR}/kernels)
-set(embedded ${CMAKE_CURRENT_BINARY_DIR}/kernel_headers.cpp)
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${kernels}/*.cuh)
-add_custom_command(
-  OUTPUT ${embedded}
-  COMMAND ${CMAKE_COMMAND} -DFOLDER=${kernels} -DOUTPUT=${embedded} -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
-  DEPENDS ${headers} embed.cmake
-  VERBATIM)
-target_sources(ferrule_target_cuda PRIVATE ${embedded})
+ferrule_embed(ferrule_target_cuda ferrule::cuda::kernel_headers ${CMAKE_CURRENT_SOURCE_DIR}/kernels *.cuh)

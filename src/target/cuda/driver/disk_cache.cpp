@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <random>
 
 #include "base/error.hpp"
 #include "base/hash.hpp"
@@ -50,17 +49,11 @@ std::optional<std::string> DiskCache::get(std::string_view key) const {
 
 void DiskCache::put(std::string_view key, std::string_view value) const {
   if (folder_.empty()) return;
-  // Published by renaming, so that no reader sees a part.
-  const std::string path = folder_ + digest(key),
-                    draft = format("{}.{:x}.part", path, std::random_device()());
   try {
     std::filesystem::create_directories(folder_);
-    write_file(draft, {checksum(key, value), value});
-    std::filesystem::rename(draft, path);
+    publish_file(folder_ + digest(key), {checksum(key, value), value});
   } catch (const std::runtime_error& error) {
     log(LogLevel::Debug, "not cached: {}", error.what());
-    std::error_code ignored;
-    std::filesystem::remove(draft, ignored);
   }
 }
 

@@ -58,7 +58,7 @@ class Program {
  public:
   explicit Program(const std::string& text) {
     std::vector<const char*> names, texts;
-    for (const KernelHeader& header : kernel_headers()) {
+    for (const EmbeddedFile& header : kernel_headers()) {
       names.push_back(header.name);
       texts.push_back(header.text);
     }

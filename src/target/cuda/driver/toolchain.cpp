@@ -28,7 +28,7 @@ std::vector<std::string> headers_of(const Batch& batch) {
 
 /// Adds the text of each header that `text` includes, directly or not.
 void collect_included(std::string_view text, std::set<std::string_view>& included) {
-  for (const KernelHeader& header : kernel_headers()) {
+  for (const EmbeddedFile& header : kernel_headers()) {
     const bool is_named = text.find(format("#include \"{}\"", header.name)) != std::string_view::npos;
     if (is_named && included.insert(header.text).second) collect_included(header.text, included);
   }

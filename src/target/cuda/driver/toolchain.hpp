@@ -1,16 +1,13 @@
 // From kernel sources to loadable images: batching and caching, whichever the compiler.
 #pragma once
 
+#include "base/embedded_file.hpp"
 #include "target/cuda/driver/gpu.hpp"
 
 namespace ferrule::cuda {
 
-/// A file of kernels/, embedded by the build.
-struct KernelHeader {
-  const char* name;
-  const char* text;
-};
-std::span<const KernelHeader> kernel_headers();
+/// The files of kernels/.
+std::span<const EmbeddedFile> kernel_headers();
 
 using Batch = std::vector<const KernelSource*>;
 

@@ -44,7 +44,7 @@ Outcome run_command(std::vector<std::string> words, const TemporaryFolder& folde
 
 std::string compile(std::vector<std::string> command, const Batch& batch) {
   const TemporaryFolder folder;
-  for (const KernelHeader& header : kernel_headers()) folder.write(header.name, header.text);
+  for (const EmbeddedFile& header : kernel_headers()) folder.write(header.name, header.text);
   std::string text = translation_unit(batch);
   for (const KernelSource* kernel : batch) {
     text += format("namespace ferrule::device {{ FERRULE_ENTRY({}) }}\n", kernel->name);
