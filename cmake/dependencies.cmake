@@ -15,6 +15,9 @@ ferrule_require_header(xxhash.h libxxhash-dev)
 ferrule_require_header(protozero/pbf_reader.hpp libprotozero-dev)
 ferrule_require_header(CLI/CLI.hpp libcli11-dev)
 ferrule_require_header(nlohmann/json.hpp nlohmann-json3-dev)
+ferrule_require_header(sqlite3.h libsqlite3-dev)
+# The archive where there is one, so that the command runs on a machine without SQLite.
+find_library(FERRULE_SQLITE NAMES libsqlite3.a sqlite3 REQUIRED)
 
 # Only the toolkit's headers are needed to build: its libraries are loaded when a program runs.
 set(FERRULE_HAS_CUDA OFF)

@@ -4,6 +4,8 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(ferrule_test_support STATIC ${support_sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
 target_include_directories(ferrule_test_support PUBLIC .)
 target_link_libraries(ferrule_test_support PUBLIC ferrule_ops GTest::gtest)
+add_library(ferrule_test_main OBJECT main.cpp)
+target_link_libraries(ferrule_test_main PRIVATE GTest::gtest)
 
 # ferrule_test(FOLDER LAYER...) makes the sources of tests/FOLDER the program test_FOLDER.
 function(ferrule_test folder)
@@ -13,12 +15,13 @@ function(ferrule_test folder)
   endif()
   add_executable(test_${folder} ${sources})
   list(TRANSFORM ARGN PREPEND ferrule_)
-  target_link_libraries(test_${folder} PRIVATE ferrule_test_support ${ARGN} GTest::gtest_main)
+  target_link_libraries(test_${folder} PRIVATE ferrule_test_main ferrule_test_support ${ARGN})
   # Tests name their data files from the project's root.
   add_test(NAME ${folder} COMMAND test_${folder} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endfunction()
 
 ferrule_test(base)
+ferrule_test(database database)
 ferrule_test(graph)
 ferrule_test(ops)
 ferrule_test(onnx import)

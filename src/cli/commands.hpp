@@ -16,5 +16,6 @@ bool test_command(const Options& options);
 bool op_command(const Options& options);
 bool onnx_command(const Options& options);
 bool settings_command(const Options& options);
+bool db_command(const Options& options);
 
 }  // namespace ferrule::cli

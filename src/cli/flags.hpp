@@ -17,6 +17,7 @@ FlagGroup verify_flags(Options& options);
 FlagGroup test_flags(Options& options);
 FlagGroup operator_flags(Options& options);
 FlagGroup list_flags(Options& options);
+FlagGroup db_flags(Options& options);
 FlagGroup log_flags(Options& options);
 /// MIGraphX's flags for what Ferrule lacks. Each is an error that says so.
 FlagGroup refused_flags();

@@ -44,6 +44,7 @@ std::vector<Command> all_commands() {
       {"params", "List a model's inputs", params_command, {model_flags}},
       {"onnx", "List the ONNX operators that can be imported", onnx_command, {list_flags}},
       {"op", "List the graph's operators, or show one", op_command, {operator_flags, list_flags}},
+      {"db", "List, export, import or clear the tuning database", db_command, {db_flags}},
       {"settings", "List the environment variables", settings_command, {}},
   };
 }

@@ -27,6 +27,7 @@ struct Options {
   std::vector<std::string> passes;
   bool text = false;
   std::string output_file;
+  bool shipped = false;
 
   /// Paths by input name. An empty name stands for the model's only input.
   std::map<std::string, std::string> input_files;

@@ -5,12 +5,15 @@ import functools
 import os
 import re
 import subprocess
+import tempfile
+import zlib
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("FERRULE_TEST_BINARY", ROOT / "build/bin/ferrule")).resolve()
+CONFIG_HOMES = tempfile.TemporaryDirectory(prefix="ferrule-test-")
 
 
 @functools.cache
@@ -40,11 +43,25 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a machine without a GPU")
 
 
+def pytest_unconfigure():
+    CONFIG_HOMES.cleanup()
+
+
+def command_environment():
+    """Gives each test an empty tuning database of its own in place of the user's."""
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")[0]
+    return {
+        **{k: v for k, v in os.environ.items() if not k.endswith(("_USER_DB_PATH", "_PROBLEM_CACHE"))},
+        "FERRULE_CACHE_DIR": str(ROOT / "build/kernel-cache"),
+        "XDG_CONFIG_HOME": f"{CONFIG_HOMES.name}/{zlib.crc32(test.encode())}",
+    }
+
+
 def run_ferrule(*args, env=None, check=True, **options):
     """Runs the command, with `env` added to the environment. `check` requires exit status 0."""
     result = subprocess.run(
         [BINARY, *map(str, args)],
-        env={**os.environ, "FERRULE_CACHE_DIR": str(ROOT / "build/kernel-cache"), **(env or {})},
+        env={**command_environment(), **(env or {})},
         capture_output=True,
         encoding="utf-8",
         errors="replace",
