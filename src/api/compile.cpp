@@ -65,7 +65,8 @@ std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& option
   SetupTimes times = {.start_device = watch.milliseconds()};
   Plan plan = make_plan(std::move(graph), *target, options);
   times.compile = watch.milliseconds() - times.start_device;
-  return std::make_shared<const Program>(std::move(plan), std::move(target), options.threads, times);
+  return std::make_shared<const Program>(std::move(plan), std::move(target), options.threads,
+                                         options.exhaustive_tune, times);
 }
 
 }  // namespace ferrule

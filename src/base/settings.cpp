@@ -216,6 +216,11 @@ std::vector<std::string> list_setting(Setting setting) {
 
 std::string_view name_of(Setting setting) { return entry_of(setting).name; }
 
+std::string_view name_in_use(Setting setting) {
+  const auto variable = look_up(entry_of(setting));
+  return variable ? variable->name : name_of(setting);
+}
+
 std::string describe_settings() {
   std::string text = "| Variable | Alias | Kind | Meaning |\n|---|---|---|---|\n";
   for (const Entry& entry : table) {

@@ -59,6 +59,8 @@ std::vector<std::string> list_setting(Setting setting);
 
 /// "FERRULE_CACHE_DIR".
 std::string_view name_of(Setting setting);
+/// The name under which the user has set it, which may be its alias.
+std::string_view name_in_use(Setting setting);
 /// A Markdown table of all settings.
 std::string describe_settings();
 /// A level's name or number, as the LogLevel setting takes it.

@@ -19,7 +19,7 @@ struct Context::Binding {
   Binding(const Program& program, Bindings bindings, Queue& queue)
       : plan(program.plan()), sizes(std::move(bindings)), times(program.times()), calls(plan.steps.size()) {
     const Stopwatch whole;
-    steps = program.bind(sizes);
+    steps = program.bind(sizes, times);
     allocate(program.target().device());
     const Stopwatch loading;
     fetch_weights(program.weights());
@@ -27,7 +27,7 @@ struct Context::Binding {
     replay = queue.record([this, &queue] {
       for (size_t step = 0; step < steps.size(); ++step) issue(step, queue);
     });
-    times.bind = whole.milliseconds() - times.weights;
+    times.bind = whole.milliseconds() - times.weights - times.search;
   }
 
   void allocate(Device& device) {
@@ -190,6 +190,8 @@ void Context::walk_steps() {
 }
 
 const std::vector<BoundStep>& Context::steps() const { return bound().steps; }
+
+const Bindings& Context::sizes() const { return bound().sizes; }
 
 bool Context::uses_tf32() const {
   return std::ranges::any_of(steps(),

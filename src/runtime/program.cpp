@@ -1,7 +1,7 @@
 #include "runtime/program.hpp"
 
 #include <algorithm>
-#include <mutex>
+#include <map>
 #include <unordered_map>
 
 #include "base/log.hpp"
@@ -11,41 +11,58 @@
 
 namespace ferrule {
 
-/// The solvers for one distinct problem. Only the best is built until it declines some sizes.
+/// The kernels of one distinct problem, which are built as rankings call for them.
 struct Program::Choice {
-  const Step* first_step;
-  std::vector<const Solver*> solvers;
-  std::vector<std::unique_ptr<Kernel>> kernels = {};
-  std::mutex mutex = {};
+  const Step& first_step;
+  std::map<std::pair<const Solver*, std::string>, std::unique_ptr<Kernel>> kernels = {};
 
-  void build_next() {
-    if (kernels.size() == solvers.size()) {
-      fail("no solver takes {} of {}; is one disabled by FERRULE_DISABLE_SOLVERS?", first_step->group,
-           join(first_step->node_names, ", ", quote));
-    }
-    kernels.push_back(solvers[kernels.size()]->build(first_step->problem));
+  const Problem& problem() const { return first_step.problem; }
+  bool is_contraction() const { return problem().as<ConvProblem>() || problem().as<MatMulProblem>(); }
+
+  /// Throws Declined.
+  const Kernel& kernel(const Solver& solver, const std::string& configuration) {
+    std::unique_ptr<Kernel>& built = kernels[{&solver, configuration}];
+    if (built) return *built;
+    // A ranking is for one size, and a kernel for all.
+    if (const std::optional<std::string> refusal = solver.refusal(problem())) throw Declined(*refusal);
+    built = solver.build(problem(), configuration);
+    return *built;
   }
 
-  BoundStep bind(const Bindings& bindings, Target& target) {
-    const std::lock_guard lock(mutex);
-    for (size_t i = 0;; ++i) {
-      if (i == kernels.size()) {
-        build_next();
-        target.finish_builds();
-      }
-      try {
-        return {kernels[i]->bind(bindings), solvers[i]->name()};
-      } catch (const Declined& reason) {
-        log(LogLevel::Debug, "{} declined {}: {}", solvers[i]->name(), first_step->group, reason.what());
+  /// Lets the kernel be compiled in one batch with the others.
+  void build_ahead(const Solver& solver, const std::string& configuration) {
+    try {
+      kernel(solver, configuration);
+    } catch (const Declined& reason) {
+      log(LogLevel::Trace, "{} cannot be built: {}", solver.name(), reason.what());
+    }
+  }
+
+  BoundStep bind(const std::shared_ptr<const Ranking>& ranking, const Bindings& bindings, Target& target) {
+    for (const Candidate& candidate : ranking->candidates) {
+      const Solver& solver = *candidate.solver;
+      // A stored configuration is only a hint, and the solver's own choice comes next.
+      for (std::string configuration = candidate.configuration;; configuration.clear()) {
+        try {
+          const Kernel& built = kernel(solver, configuration);
+          target.finish_builds();
+          return {built.bind(bindings), solver.name(), ranking};
+        } catch (const Declined& reason) {
+          log(LogLevel::Debug, "{} declined {}: {}", solver.name(), first_step.group, reason.what());
+        }
+        if (configuration.empty()) break;
       }
     }
+    ranking->fail_for_lack_of_solver(problem());
   }
 };
 
-Program::Program(Plan plan, std::shared_ptr<Target> target, int threads, SetupTimes so_far)
+Program::Program(Plan plan, std::shared_ptr<Target> target, int threads, bool exhaustive_tune,
+                 SetupTimes so_far)
     : plan_(std::move(plan)),
       target_(std::move(target)),
       threads_(threads),
+      exhaustive_tune_(exhaustive_tune),
       times_(so_far),
       weights_(std::make_unique<WeightStore>(target_->device())) {
   const Stopwatch watch;
@@ -54,7 +71,9 @@ Program::Program(Plan plan, std::shared_ptr<Target> target, int threads, SetupTi
     const auto [entry, is_new] = distinct.try_emplace(to_string(step.problem), choices_.size());
     choice_of_step_.push_back(entry->second);
     if (!is_new) continue;
-    choices_.emplace_back(new Choice{&step, target_->solvers_for(step.problem)})->build_next();
+    Choice& choice = *choices_.emplace_back(new Choice{step});
+    if (const auto solvers = target_->solvers_for(step.problem); !solvers.empty())
+      choice.build_ahead(*solvers[0], "");
   }
   target_->finish_builds();
   times_.compile += watch.milliseconds();
@@ -62,14 +81,29 @@ Program::Program(Plan plan, std::shared_ptr<Target> target, int threads, SetupTi
 
 Program::~Program() = default;
 
-std::vector<BoundStep> Program::bind(const Bindings& bindings) const {
-  std::vector<BoundStep> bound(choices_.size());
-  const auto bind_choice = [&](int64_t i) {
+std::vector<BoundStep> Program::bind(const Bindings& bindings, SetupTimes& times) const {
+  const std::lock_guard lock(mutex_);
+  // One at a time, since ranking may mean timing.
+  std::vector<std::shared_ptr<const Ranking>> rankings(choices_.size());
+  for (size_t i = 0; i < choices_.size(); ++i) {
+    Choice& choice = *choices_[i];
     const auto is_empty = [&](int buffer) {
       return plan_.buffers[buffer].type.size().evaluate(bindings) == 0;
     };
-    if (!std::ranges::all_of(choices_[i]->first_step->outputs, is_empty))
-      bound[i] = choices_[i]->bind(bindings, *target_);
+    if (std::ranges::all_of(choice.first_step.outputs, is_empty)) continue;
+    const Stopwatch watch;
+    rankings[i] = std::make_shared<const Ranking>(rank_solvers(
+        choice.is_contraction() ? specialized(choice.problem(), bindings) : choice.problem(), *target_,
+        {.effort = exhaustive_tune_ ? Effort::Tune : Effort::Immediate, .is_default = true}));
+    if (rankings[i]->timed > 0) times.search += watch.milliseconds();
+    if (const auto& best = rankings[i]->candidates; !best.empty())
+      choice.build_ahead(*best[0].solver, best[0].configuration);
+  }
+  target_->finish_builds();
+
+  std::vector<BoundStep> bound(choices_.size());
+  const auto bind_choice = [&](int64_t i) {
+    if (rankings[i]) bound[i] = choices_[i]->bind(rankings[i], bindings, *target_);
   };
   if (target_->device().is_host()) {
     // A host library sizes its plans by the threads that it sees, and inside a parallel loop it sees one.

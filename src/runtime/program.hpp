@@ -1,5 +1,7 @@
 #pragma once
 
+#include <mutex>
+
 #include "plan/plan.hpp"
 #include "tune/search.hpp"
 
@@ -43,7 +45,8 @@ class Program {
   int threads() const { return threads_; }
   const SetupTimes& times() const { return times_; }
 
-  std::vector<BoundStep> bind(const Bindings& bindings) const;
+  /// Adds the time spent on timing candidates to `times.search`.
+  std::vector<BoundStep> bind(const Bindings& bindings, SetupTimes& times) const;
   WeightStore& weights() const { return *weights_; }
 
  private:
@@ -53,6 +56,7 @@ class Program {
   int threads_;
   bool exhaustive_tune_;
   SetupTimes times_;
+  mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Choice>> choices_;
   std::vector<size_t> choice_of_step_;
   std::unique_ptr<WeightStore> weights_;

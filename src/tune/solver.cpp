@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/settings.hpp"
+#include "tune/controls.hpp"
 
 namespace ferrule {
 
@@ -21,14 +21,26 @@ std::unique_ptr<Kernel> make_kernel_for_each_size(
   return kernel;
 }
 
+double Roofline::estimate_ms(const Problem& contraction, double efficiency) const {
+  const auto* matmul = contraction.as<MatMulProblem>();
+  const DType dtype = matmul != nullptr ? matmul->a.dtype : std::get<ConvProblem>(contraction.work).x.dtype;
+  const double rate = bit_width(dtype) <= 16                         ? narrow_rate
+                      : dtype == DType::F32 && contraction.fast_math ? fast_f32_rate
+                                                                     : f32_rate;
+  return launch_ms +
+         std::max(operation_count(contraction) / (rate * efficiency), byte_count(contraction) / bytes_per_ms);
+}
+
 std::vector<const Solver*> Target::solvers_for(const Problem& problem) const {
-  const std::vector<std::string> disabled = list_setting(Setting::DisableSolvers);
-  std::vector<const Solver*> applicable;
+  const Controls controls;
+  std::vector<std::pair<double, const Solver*>> estimates;
   for (const auto& solver : solvers()) {
-    if (std::ranges::count(disabled, solver->name()) == 0 && !solver->refusal(problem)) {
-      applicable.push_back(solver.get());
-    }
+    if (solver->refusal(problem) || controls.exclusion(*solver, problem)) continue;
+    estimates.emplace_back(solver->estimate_ms(problem), solver.get());
   }
+  std::ranges::stable_sort(estimates, {}, [](const auto& entry) { return entry.first; });
+  std::vector<const Solver*> applicable(estimates.size());
+  std::ranges::transform(estimates, applicable.begin(), [](const auto& entry) { return entry.second; });
   return applicable;
 }
 

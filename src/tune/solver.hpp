@@ -48,7 +48,8 @@ class Solver {
   /// Takes this problem only so that something does: fusion does not shape steps to suit it.
   virtual bool is_last_resort(const Problem& /*problem*/) const { return false; }
 
-  /// The cost model, for contractions: milliseconds at `typical` sizes. Ties keep the target's order.
+  /// The cost model, for any problem that it takes: milliseconds at `typical` sizes, or 0 if it has no rival.
+  /// Ties keep the target's order.
   virtual double estimate_ms(const Problem& /*problem*/) const { return 0; }
   /// What a search should try besides the empty configuration, likeliest first, for a static problem. Each is
   /// one line of printable ASCII.

@@ -1,0 +1,153 @@
+#include "tune/race.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+#include "base/log.hpp"
+#include "base/stopwatch.hpp"
+#include "tune/expected.hpp"
+
+namespace ferrule {
+namespace {
+
+constexpr double checked_positions = 512;
+constexpr double most_checked_operations = 2e8;
+/// No configuration makes up for a default that is this far behind another solver.
+constexpr double outrun_factor = 3;
+constexpr size_t most_finalists = 4;
+constexpr int final_rounds = 3;
+
+/// The largest error of a right output, as a share of its largest value: a few roundings of its coarsest
+/// type.
+double tolerance_for(const Contraction& contraction, bool uses_tf32) {
+  const auto of_type = [&](DType dtype) {
+    switch (dtype) {
+      case DType::BF16: return 4e-2;
+      case DType::F16: return 5e-3;
+      case DType::F32: return uses_tf32 ? 5e-3 : 1e-4;
+      case DType::F64: return 1e-10;
+      default: return 0.0;
+    }
+  };
+  return std::max(of_type(contraction.operands[0]->dtype), of_type(contraction.epilogue->body.back().dtype));
+}
+
+std::string label(const Solver& solver, const std::string& configuration) {
+  return format("{}{}{}", solver.name(), configuration.empty() ? "" : " ", configuration);
+}
+
+}  // namespace
+
+bool can_be_raced(const Problem& problem) {
+  const Contraction contraction(problem);
+  const std::vector<Instruction>& body = contraction.epilogue->body;
+  constexpr std::array smooth = {Fn::Add,  Fn::Sub,  Fn::Mul, Fn::Neg,     Fn::Abs,  Fn::Min,  Fn::Max,
+                                 Fn::Relu, Fn::Tanh, Fn::Erf, Fn::Sigmoid, Fn::Silu, Fn::Gelu, Fn::GeluTanh};
+  const auto is_smooth = [&](const Instruction& instruction) {
+    if (instruction.code == Code::Convert) return is_float(instruction.dtype);
+    if (instruction.code != Code::Apply) return true;
+    return std::ranges::count(smooth, instruction.fn) > 0 ||
+           (instruction.fn == Fn::Div && body[instruction.args[1]].code == Code::Literal);
+  };
+  return operation_count(problem) > 0 && std::ranges::all_of(body, is_smooth);
+}
+
+Race::Race(const Problem& problem, Target& target, const Controls& controls)
+    : problem_(problem), controls_(controls), trial_(problem, target) {
+  if (!controls.trace || !problem.as<MatMulProblem>()) return;
+  static std::once_flag once;
+  std::call_once(once, [&] {
+    write_log(LogLevel::Info,
+              format("Number of iterations for warmup/cold calls: {}", controls.gemm_cold_calls));
+    write_log(LogLevel::Info,
+              format("Number of iterations for tuning/hot calls:  {}", controls.gemm_hot_calls));
+  });
+}
+
+double Race::measure(double rough_ms) {
+  if (problem_.as<MatMulProblem>()) return trial_.time(controls_.gemm_cold_calls, controls_.gemm_hot_calls);
+  constexpr double sample_ms = 8;
+  return trial_.time(0, static_cast<int>(std::clamp(sample_ms / rough_ms, 1.0, 40.0)));
+}
+
+Race::Result Race::try_out(const Solver& solver, const std::string& configuration, double best_ms) {
+  const Launch& launch = trial_.prepare(solver, configuration);
+  const Contraction contraction(problem_);
+  const double error =
+      trial_.check(std::min(2 * checked_positions * contraction.depth(), most_checked_operations)).worst;
+  if (const double bound = tolerance_for(contraction, launch.uses_tf32()); !(error <= bound)) {
+    fail<Declined>("its output is wrong: the error is {:.3g}, and {:.3g} is allowed", error, bound);
+  }
+  ++timed_;
+  Result result = {configuration, 0, launch.workspace_bytes()};
+  if (problem_.as<MatMulProblem>()) {
+    result.ms = measure(0);
+  } else {
+    // One call is enough to show a slow loser. The check was its warm-up.
+    result.ms = trial_.time(0, 1);
+    if (result.ms <= 1 || result.ms <= best_ms * (controls_.cutoff ? 1.3 : 2)) result.ms = measure(result.ms);
+  }
+  return result;
+}
+
+/// In turns, since a device's clock drifts over a search by more than the finalists differ.
+void Race::time_again(const Solver& solver, std::span<Result> finalists) {
+  std::vector<std::array<double, final_rounds>> samples(finalists.size());
+  for (int round = 0; round < final_rounds; ++round) {
+    for (size_t i = 0; i < finalists.size(); ++i) {
+      trial_.prepare(solver, finalists[i].configuration);
+      samples[i][round] = measure(finalists[i].ms);
+    }
+  }
+  for (size_t i = 0; i < finalists.size(); ++i) {
+    std::ranges::sort(samples[i]);
+    finalists[i].ms = samples[i][final_rounds / 2];
+  }
+}
+
+Race::Result Race::run(const Solver& solver, const std::vector<std::string>& configurations, double rival_ms,
+                       const Limits& limits) {
+  const Stopwatch watch;
+  const auto is_stopped = [&] { return limits.should_stop && limits.should_stop(); };
+  std::vector<Result> results;
+  std::string first_refusal;
+  double best_ms = HUGE_VAL;
+  int64_t without_gain = 0;
+  bool is_complete = true;
+  for (const std::string& configuration : configurations) {
+    if (!results.empty()) {
+      is_complete = !is_stopped();
+      const bool is_late =
+          limits.milliseconds && watch.milliseconds() >= static_cast<double>(*limits.milliseconds);
+      const bool is_outrun = best_ms > outrun_factor * rival_ms;
+      if (!is_complete || is_late || is_outrun || without_gain >= limits.patience.value_or(INT64_MAX)) break;
+    }
+    std::string outcome;
+    try {
+      const double ms = results.emplace_back(try_out(solver, configuration, std::min(best_ms, rival_ms))).ms;
+      without_gain = ms < best_ms ? 0 : without_gain + 1;
+      best_ms = std::min(best_ms, ms);
+      outcome = format("{:g} ms", ms);
+    } catch (const Declined& refusal) {
+      if (first_refusal.empty()) first_refusal = refusal.what();
+      outcome = format("not timed: {}", refusal.what());
+    }
+    if (controls_.trace) write_log(LogLevel::Info, format("  {}: {}", label(solver, configuration), outcome));
+  }
+  if (results.empty()) throw Declined(first_refusal);
+
+  // The first stays first, as the one to beat.
+  std::ranges::sort(results.begin() + 1, results.end(), {}, &Result::ms);
+  const auto is_out = [&](const Result& result) { return result.ms > 1.1 * best_ms; };
+  results.erase(std::find_if(results.begin() + 1, results.end(), is_out), results.end());
+  results.resize(std::min(results.size(), most_finalists));
+  if (results.size() > 1 && best_ms < 1.3 * rival_ms && !is_stopped()) time_again(solver, results);
+  Result winner = *std::ranges::min_element(results, {}, &Result::ms);
+  if (winner.ms * winning_margin > results[0].ms) winner = results[0];
+  winner.is_complete = is_complete;
+  winner.default_ms = results[0].ms;
+  return winner;
+}
+
+}  // namespace ferrule

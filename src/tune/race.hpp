@@ -1,0 +1,53 @@
+#pragma once
+
+#include "tune/controls.hpp"
+#include "tune/trial.hpp"
+
+namespace ferrule {
+
+/// A challenger must be quicker than the default by this factor, so that noise never replaces a good choice.
+inline constexpr double winning_margin = 1.03;
+
+/// Checks and times the configurations of one solver after another, on one problem.
+class Race {
+ public:
+  struct Limits {
+    std::optional<int64_t> milliseconds, patience;
+    std::function<bool()> should_stop;
+  };
+
+  struct Result {
+    std::string configuration;
+    double ms = 0;
+    int64_t workspace_bytes = 0;
+    /// No configuration was left out because the caller asked to stop.
+    bool is_complete = true;
+    /// The time of the first configuration that worked.
+    double default_ms = 0;
+  };
+
+  Race(const Problem& problem, Target& target, const Controls& controls);
+
+  /// The best of these configurations, of which the first is the default. `rival_ms` is the best of other
+  /// solvers. Throws Declined if none gives the right output.
+  Result run(const Solver& solver, const std::vector<std::string>& configurations, double rival_ms,
+             const Limits& limits);
+
+  int timed() const { return timed_; }
+
+ private:
+  Result try_out(const Solver& solver, const std::string& configuration, double best_ms);
+  double measure(double rough_ms);
+  void time_again(const Solver& solver, std::span<Result> finalists);
+
+  const Problem& problem_;
+  const Controls& controls_;
+  Trial trial_;
+  int timed_ = 0;
+};
+
+/// Whether random data can tell a right output from a wrong one: a step or a pole in the epilogue would turn
+/// rounding into any error at all.
+bool can_be_raced(const Problem& problem);
+
+}  // namespace ferrule

@@ -1,0 +1,304 @@
+#include "tune/search.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/log.hpp"
+#include "base/settings.hpp"
+#include "database/database.hpp"
+#include "tune/race.hpp"
+
+namespace ferrule {
+namespace {
+
+/// No cost model is wrong by this factor, so a solver estimated that far behind the best time is not timed.
+constexpr double hopeless_factor = 10;
+/// Below this, timing a solver costs next to nothing whatever its chances.
+constexpr double negligible_ms = 0.1;
+constexpr double cutoff_ms = 5;
+/// How far a shipped time may be off under TRUST_VERIFY.
+constexpr double verified_factor = 1.15;
+
+/// What the request and the settings together ask for.
+struct Policy {
+  Effort effort = Effort::Immediate;
+  bool reads_shipped = true, saves = true;
+  /// What becomes of a solver that has a record.
+  bool times_again = false, tunes_again = false, verifies_shipped = false;
+  Race::Limits limits;
+};
+
+void apply_find_controls(Policy& policy, const Request& request, const Controls& controls) {
+  using enum FindEnforce;
+  const FindMode mode =
+      controls.enforce != None ? FindMode::Normal : controls.mode.value_or(FindMode::DynamicHybrid);
+  const bool enforces_search = controls.enforce == Search || controls.enforce == SearchDbUpdate;
+  if (request.is_default && controls.mode) policy.effort = std::max(policy.effort, Effort::Find);
+  if (enforces_search && (request.is_default || policy.effort == Effort::Find)) policy.effort = Effort::Tune;
+  if (controls.enforce == DbClean) policy.effort = std::min(policy.effort, Effort::Find);
+  policy.saves = controls.enforce != DbClean;
+  policy.tunes_again = controls.enforce == DbUpdate || controls.enforce == SearchDbUpdate;
+  if (policy.effort != Effort::Find) return;
+
+  if (mode == FindMode::Fast) policy.effort = Effort::Immediate;
+  policy.times_again = mode == FindMode::Normal;
+  policy.reads_shipped = mode != FindMode::Normal;
+  policy.verifies_shipped = mode == FindMode::TrustVerify || mode == FindMode::TrustVerifyFull;
+  if (mode == FindMode::TrustVerify) {
+    policy.limits.milliseconds = controls.tuning_ms.value_or(1000);
+    policy.limits.patience = controls.patience.value_or(6);
+  }
+}
+
+Policy policy_for(const Problem& problem, const Request& request, const Controls& controls) {
+  Policy policy = {.effort = request.effort,
+                   .limits = {controls.tuning_ms, controls.patience, request.should_stop}};
+  if (problem.as<ConvProblem>()) {
+    apply_find_controls(policy, request, controls);
+  } else if (request.is_default && is_enabled(Setting::GemmTuning)) {
+    policy.effort = Effort::Tune;
+  }
+  if (policy.effort != Effort::Immediate &&
+      (is_enabled(Setting::SkipBenchmarking) || !can_be_raced(problem))) {
+    policy.effort = Effort::Immediate;
+  }
+  return policy;
+}
+
+struct Entrant {
+  Candidate candidate;
+  double estimate_ms = 0;
+  bool is_tuned = false;
+  /// Over the implied size limit: used only if nothing else works.
+  bool is_reserve = false;
+  bool has_declined = false;
+
+  const Solver& solver() const { return *candidate.solver; }
+  bool has_time() const { return candidate.basis != Candidate::Basis::Estimate; }
+};
+
+class Search {
+ public:
+  Search(const Problem& problem, Target& target, const Request& request)
+      : problem_(problem), target_(target) {
+    enter_solvers(request);
+    if (!problem.as<ConvProblem>() && !problem.as<MatMulProblem>()) return;
+    policy_ = policy_for(problem, request, controls_);
+    device_ = target.device().description();
+    key_ = database_key(problem);
+    if (problem.as<ConvProblem>() && controls_.enforce == FindEnforce::DbClean) erase_records(device_, key_);
+    recall(Store::ProblemCache, Candidate::Basis::ProblemCache);
+    recall(Store::User, Candidate::Basis::UserDatabase);
+    if (policy_.reads_shipped) recall(Store::Shipped, Candidate::Basis::ShippedDatabase);
+    if (policy_.effort != Effort::Immediate) time_entrants();
+  }
+
+  Ranking ranking() && {
+    std::erase_if(entrants_, [](const Entrant& entrant) { return entrant.has_declined; });
+    if (entrants_.empty()) return std::move(ranking_);
+    // Times and estimates compare badly, so they are mixed only while the cost model's favourite has no time.
+    const Solver* favourite = &entrants_[0].solver();
+    const bool times_first = entrants_[0].has_time() || policy_.effort != Effort::Immediate;
+    std::ranges::stable_sort(entrants_, {}, [&](const Entrant& entrant) {
+      const double handicap = &entrant.solver() == favourite ? 1 : winning_margin;
+      return std::tuple(entrant.is_reserve, times_first && !entrant.has_time(),
+                        entrant.candidate.ms * handicap);
+    });
+    for (Entrant& entrant : entrants_) ranking_.candidates.push_back(std::move(entrant.candidate));
+    if (ranking_.timed > 0) trace_winner(ranking_.candidates[0]);
+    return std::move(ranking_);
+  }
+
+ private:
+  /// Leaves the entrants in the cost model's order.
+  void enter_solvers(const Request& request) {
+    for (const auto& solver : target_.solvers()) {
+      if (std::optional<std::string> refusal = solver->refusal(problem_)) {
+        ranking_.exclusions.push_back({solver.get(), std::move(*refusal)});
+      } else if (request.only != nullptr && request.only != solver.get()) {
+        ranking_.exclusions.push_back({solver.get(), format("only {} was asked for", request.only->name())});
+      } else if (std::optional<std::string> setting = controls_.exclusion(*solver, problem_)) {
+        ranking_.exclusions.push_back({solver.get(), std::move(*setting), true});
+      } else {
+        const double estimate = solver->estimate_ms(problem_);
+        Entrant& entrant =
+            entrants_.emplace_back(Entrant{{.solver = solver.get(), .ms = estimate}, estimate});
+        entrant.is_reserve = controls_.is_over_implied_limit(*solver, problem_);
+        if (!entrant.is_reserve) continue;
+        entrant.candidate.note = format("{} implies a limit of {} elements for the Direct family",
+                                        name_in_use(Setting::SearchCutoff), Controls::implied_direct_limit);
+      }
+    }
+    std::ranges::stable_sort(entrants_, {}, [](const Entrant& entrant) {
+      return std::pair(entrant.is_reserve, entrant.estimate_ms);
+    });
+  }
+
+  void recall(Store store, Candidate::Basis basis) {
+    for (const Record& record : find_records(store, device_, key_)) {
+      for (Entrant& entrant : entrants_) {
+        const Solver& solver = entrant.solver();
+        const bool holds = record.solver == solver.name() && record.solver_version == solver.version() &&
+                           record.library == solver.library();
+        if (!holds || entrant.has_time()) continue;
+        entrant.candidate = {&solver, record.configuration,   record.ms,
+                             basis,   record.workspace_bytes, entrant.candidate.note};
+        entrant.is_tuned = record.is_tuned;
+      }
+    }
+  }
+
+  bool needs_timing(const Entrant& entrant) const {
+    if (!entrant.has_time() || policy_.times_again) return true;
+    if (policy_.effort == Effort::Tune) return !entrant.is_tuned || policy_.tunes_again;
+    return policy_.verifies_shipped && entrant.candidate.basis == Candidate::Basis::ShippedDatabase;
+  }
+
+  /// Of the other solvers.
+  double best_ms_besides(const Entrant& excepted) const {
+    double best = HUGE_VAL;
+    for (const Entrant& entrant : entrants_) {
+      const bool counts = entrant.has_time() && !entrant.is_reserve && !entrant.has_declined;
+      if (counts && &entrant != &excepted) best = std::min(best, entrant.candidate.ms);
+    }
+    return best;
+  }
+
+  std::optional<std::string> reason_to_skip(const Entrant& entrant, double best_ms) const {
+    if (best_ms == HUGE_VAL) return std::nullopt;
+    if (entrant.is_reserve) return entrant.candidate.note;
+    if (policy_.limits.should_stop && policy_.limits.should_stop()) return "the search was stopped";
+    if (controls_.cutoff && best_ms > cutoff_ms && entrant.solver().name().ends_with("Naive")) {
+      return format("{} skips naive solvers once the best time is above {} ms",
+                    name_in_use(Setting::SearchCutoff), cutoff_ms);
+    }
+    if (!entrant.has_time() && entrant.estimate_ms > std::max(hopeless_factor * best_ms, negligible_ms)) {
+      return format("its estimate of {:.3g} ms is hopeless beside {:.3g} ms", entrant.estimate_ms, best_ms);
+    }
+    return std::nullopt;
+  }
+
+  std::vector<std::string> configurations_of(const Entrant& entrant, Effort effort) const {
+    std::vector<std::string> all = {""};
+    // A find keeps what tuning found, and a tuning that may be cut short starts with it.
+    if (entrant.is_tuned && effort == Effort::Find) return {entrant.candidate.configuration};
+    if (!entrant.candidate.configuration.empty()) all.push_back(entrant.candidate.configuration);
+    for (std::string& configuration : entrant.solver().configurations(problem_, effort)) {
+      if (std::ranges::count(all, configuration) == 0) all.push_back(std::move(configuration));
+    }
+    all.resize(std::clamp<int64_t>(controls_.most_configurations.value_or(INT64_MAX), 1, std::ssize(all)));
+    return all;
+  }
+
+  /// Throws Declined.
+  void time_entrant(Entrant& entrant, double best_ms) {
+    if (!race_) {
+      race_.emplace(problem_, target_, controls_);
+      trace("Benchmarking: " + key_);
+    }
+    const Solver& solver = entrant.solver();
+    std::optional<Race::Result> result;
+    if (policy_.verifies_shipped && entrant.has_time()) {
+      result = race_->run(solver, {entrant.candidate.configuration}, best_ms, policy_.limits);
+      if (result->ms > entrant.candidate.ms * verified_factor) result.reset();
+    }
+    if (!result) {
+      const Effort effort = policy_.verifies_shipped ? Effort::Tune : policy_.effort;
+      result = race_->run(solver, configurations_of(entrant, effort), best_ms, policy_.limits);
+      if (effort == Effort::Tune) entrant.is_tuned = result->is_complete;
+    }
+    if (first_ms_ == 0) first_ms_ = result->default_ms;
+    entrant.candidate = {&solver, result->configuration, result->ms, Candidate::Basis::Measured,
+                         result->workspace_bytes};
+    const Record record = {device_,
+                           key_,
+                           std::string(solver.name()),
+                           solver.library(),
+                           solver.version(),
+                           result->configuration,
+                           result->ms,
+                           result->workspace_bytes,
+                           entrant.is_tuned};
+    if (policy_.saves) save_records({&record, 1});
+  }
+
+  /// In the cost model's order, so that a good time exists by when the slow solvers come up.
+  void time_entrants() {
+    for (Entrant& entrant : entrants_) {
+      if (!needs_timing(entrant)) continue;
+      const double best_ms = best_ms_besides(entrant);
+      if (std::optional<std::string> reason = reason_to_skip(entrant, best_ms)) {
+        if (race_) trace(format("  {}: not timed: {}", entrant.solver().name(), *reason));
+        entrant.candidate.note = std::move(*reason);
+        continue;
+      }
+      try {
+        time_entrant(entrant, best_ms);
+      } catch (const Declined& reason) {
+        entrant.has_declined = true;
+        ranking_.exclusions.push_back({&entrant.solver(), reason.what()});
+      }
+    }
+    ranking_.timed = race_ ? race_->timed() : 0;
+  }
+
+  void trace(const std::string& line) const {
+    if (controls_.trace) write_log(LogLevel::Info, line);
+  }
+
+  void trace_winner(const Candidate& winner) const {
+    trace(format("Winning {} solution: {}{}{} in {:g} ms, beats {:g}ms",
+                 problem_.as<ConvProblem>() ? "convolution" : "GEMM", winner.solver->name(),
+                 winner.configuration.empty() ? "" : " ", winner.configuration, winner.ms, first_ms_));
+  }
+
+  const Problem& problem_;
+  Target& target_;
+  Controls controls_;
+  Policy policy_;
+  std::string device_, key_;
+  std::vector<Entrant> entrants_;
+  std::optional<Race> race_;
+  double first_ms_ = 0;
+  Ranking ranking_;
+};
+
+}  // namespace
+
+std::string_view name_of(Candidate::Basis basis) {
+  constexpr std::array names = {"estimated", "measured", "problem cache", "user database",
+                                "shipped database"};
+  return names.at(static_cast<size_t>(basis));
+}
+
+void Ranking::fail_for_lack_of_solver(const Problem& problem) const {
+  const bool is_conv = problem.as<ConvProblem>() != nullptr;
+  const bool blames_settings = std::ranges::any_of(exclusions, &Exclusion::by_setting);
+  std::vector<std::string> reasons;
+  for (const Exclusion& exclusion : exclusions) {
+    if (blames_settings ? !exclusion.by_setting : is_conv != family_of(*exclusion.solver).has_value())
+      continue;
+    reasons.push_back(format("{}: {}", exclusion.solver->name(), exclusion.reason));
+  }
+  for (const Candidate& candidate : candidates)
+    reasons.push_back(format("{}: declined these sizes", candidate.solver->name()));
+  fail<RunError>("{} ({})",
+                 is_conv ? "No suitable algorithm was found to execute the required convolution"
+                         : "no solver takes a step of the model",
+                 join(reasons, "; "));
+}
+
+Ranking rank_solvers(const Problem& problem, Target& target, const Request& request) {
+  return Search(problem, target, request).ranking();
+}
+
+void check_search_settings() { [[maybe_unused]] const Controls controls; }
+
+std::string database_key(const Problem& problem) {
+  std::string key;
+  for (const char c : to_string(problem)) key += c == '\n' ? "; " : std::string(1, c);
+  return key.substr(0, key.find_last_not_of("; ") + 1);
+}
+
+}  // namespace ferrule
