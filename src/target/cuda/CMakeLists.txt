@@ -4,7 +4,7 @@ if(NOT FERRULE_HAS_CUDA)
   return()
 endif()
 
-ferrule_layer(target/cuda tune)
+ferrule_layer(target/cuda conv)
 set_source_files_properties(absent.cpp PROPERTIES HEADER_FILE_ONLY ON)
 target_include_directories(ferrule_target_cuda SYSTEM PRIVATE ${FERRULE_CUDA_INCLUDE})
 target_link_libraries(ferrule_target_cuda PRIVATE ${CMAKE_DL_LIBS})

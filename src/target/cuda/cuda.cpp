@@ -1,6 +1,9 @@
 #include "target/cuda/cuda.hpp"
 
+#include <algorithm>
+
 #include "base/log.hpp"
+#include "conv/solvers.hpp"
 #include "target/cuda/solvers/solvers.hpp"
 
 namespace ferrule::cuda {
@@ -10,23 +13,29 @@ class GpuTarget final : public Target {
  public:
   explicit GpuTarget(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
     if (!gpu_->properties().is_emulated) {
-      add_library(make_cublaslt_solver);
-      add_library(make_cudnn_solver);
+      with_library([&] { solvers_.push_back(make_cublaslt_solver(*gpu_)); });
+      with_library([&] { add(make_cudnn_solvers(*gpu_)); });
     }
     for (const auto make : {make_attention_solver, make_scan_solver, make_region_solver})
       solvers_.push_back(make(*gpu_));
+    add(make_portable_conv_solvers(*this));
   }
 
   std::string_view name() const override { return "gpu"; }
   Device& device() const override { return *gpu_; }
   std::span<const std::unique_ptr<Solver>> solvers() const override { return solvers_; }
   void finish_builds() override { gpu_->compile_requested(); }
+  Roofline roofline() const override { return roofline_of(gpu_->properties()); }
   int channel_alignment() const override { return 16; }
 
  private:
-  void add_library(std::unique_ptr<Solver> (*make)(Gpu&)) {
+  void add(std::vector<std::unique_ptr<Solver>> more) {
+    std::ranges::move(more, std::back_inserter(solvers_));
+  }
+
+  static void with_library(const std::function<void()>& add_its_solvers) {
     try {
-      solvers_.push_back(make(*gpu_));
+      add_its_solvers();
     } catch (const InputError& missing) {
       log(LogLevel::Warning, "{}; plain kernels will do its work, far more slowly", missing.what());
     }
@@ -37,6 +46,17 @@ class GpuTarget final : public Target {
 };
 
 }  // namespace
+
+/// An H100's measured rates, scaled by the number of multiprocessors. Earlier tensor cores do half as much.
+Roofline roofline_of(const GpuProperties& gpu) {
+  const double share = gpu.multiprocessors / 132.0;
+  const double narrow = 8e11 * share * (gpu.architecture >= 90 ? 1 : 0.5);
+  return {.narrow_rate = narrow,
+          .fast_f32_rate = narrow / 2,
+          .f32_rate = 6e10 * share,
+          .bytes_per_ms = 3e9 * share,
+          .launch_ms = 0.003};
+}
 
 std::shared_ptr<Target> make_gpu_target() { return std::make_shared<GpuTarget>(open_card()); }
 std::shared_ptr<Target> make_emulated_target() { return std::make_shared<GpuTarget>(open_emulator()); }

@@ -3,6 +3,7 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "target/cuda/driver/library.hpp"
 #include "target/cuda/solvers/fused_form.hpp"
@@ -18,7 +19,9 @@ struct CublasLt {
   SharedLibrary library{format("libcublasLt.so.{}", CUBLAS_VER_MAJOR), "cuBLASLt"};
   FERRULE_IMPORT(cublasLtCreate);
   FERRULE_IMPORT(cublasLtGetStatusString);
+  FERRULE_IMPORT(cublasLtGetVersion);
   FERRULE_IMPORT(cublasLtMatmul);
+  FERRULE_IMPORT(cublasLtMatmulAlgoCheck);
   FERRULE_IMPORT(cublasLtMatmulAlgoConfigGetAttribute);
   FERRULE_IMPORT(cublasLtMatmulAlgoGetHeuristic);
   FERRULE_IMPORT(cublasLtMatmulDescInit_internal);
@@ -88,33 +91,21 @@ std::optional<Matrices> as_matrices(const View& view) {
   return m;
 }
 
-/// A product, or a convolution whose window is one pixel and skips none.
-struct Product {
-  View a, b;
-  std::optional<FusedForm> form;
-};
+/// An algorithm is 64 opaque bytes, which the library documents as fit to store for its own version.
+std::string to_text(const cublasLtMatmulAlgo_t& algorithm) {
+  return join(algorithm.data, ".", [](uint64_t word) { return format("{:x}", word); });
+}
 
-std::optional<Product> as_product(const Problem& problem) {
-  if (const auto* matmul = problem.as<MatMulProblem>()) {
-    return Product{matmul->a, matmul->b, as_fused_form(matmul->epilogue, matmul->result_shape())};
+cublasLtMatmulAlgo_t parse_algorithm(const std::string& text) {
+  cublasLtMatmulAlgo_t algorithm = {};
+  const char* next = text.data();
+  const char* const end = next + text.size();
+  for (uint64_t& word : algorithm.data) {
+    next = std::from_chars(next, end, word, 16).ptr;
+    if (next != end) ++next;
   }
-  const auto* conv = problem.as<ConvProblem>();
-  if (conv == nullptr || conv->conv.groups != 1 || !conv->x.is_dense() || !conv->w.is_dense())
-    return std::nullopt;
-  const Dims result = conv->result_shape();
-  const Dims pixels(result.begin(), result.end() - 1);
-  const Dim channels = conv->x.shape.back();
-  const auto all_equal = [](const auto& values, int64_t wanted) {
-    return std::ranges::count(values, wanted) == std::ssize(values);
-  };
-  const Window& window = conv->conv.window;
-  if (product(conv->w.shape) != result.back() * channels || !all_equal(window.strides, 1) ||
-      !all_equal(window.pad_before, 0) || !all_equal(window.pad_after, 0)) {
-    return std::nullopt;
-  }
-  return Product{{conv->x.dtype, {product(pixels), channels}, {channels, 1}, conv->x.offset},
-                 {conv->w.dtype, {channels, result.back()}, {1, channels}, conv->w.offset},
-                 as_fused_form(conv->epilogue, result)};
+  if (to_text(algorithm) != text) throw Declined("not one of cuBLASLt's algorithms");
+  return algorithm;
 }
 
 cublasLtEpilogue_t epilogue_of(const FusedForm& form) {
@@ -125,9 +116,9 @@ cublasLtEpilogue_t epilogue_of(const FusedForm& form) {
 
 class CublasLaunch final : public Launch {
  public:
-  CublasLaunch(const Gpu& gpu, const Product& product, bool fast_math)
+  CublasLaunch(const Gpu& gpu, const MatMulProblem& product, bool fast_math)
       : gpu_(gpu),
-        form_(product.form.value()),
+        form_(required_fused_form(product.epilogue, product.result_shape())),
         a_(Place::of(0, product.a.dtype, product.a.offset)),
         b_(Place::of(1, product.b.dtype, product.b.offset)),
         is_double_(product.a.dtype == DType::F64),
@@ -147,7 +138,47 @@ class CublasLaunch final : public Launch {
     b_layout_ = layout_of(*b, product.b.dtype);
     out_layout_ =
         layout_of({a->rows, b->columns, b->columns, true, a->count, a->rows * b->columns}, form_.output);
-    choose_algorithm();
+    // Choosing reads the bias pointer's alignment, and not what it points to.
+    if (form_.bias)
+      lt_.set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uint64_t{alignment_of(place_of(*form_.bias))});
+    gpu_.make_current();
+  }
+
+  /// Best first, by the library's own estimate.
+  std::vector<cublasLtMatmulHeuristicResult_t> suggestions(int most) {
+    cublasLtMatmulPreferenceOpaque_t preference = {};
+    lt_.check(lt_.cublasLtMatmulPreferenceInit_internal(&preference, sizeof(preference)));
+    lt_.set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit);
+    // Parts of a split sum are added at full width and in order.
+    lt_.set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+            uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    lt_.set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(b_));
+    lt_.set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(a_));
+    if (form_.residual)
+      lt_.set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+              alignment_of(place_of(*form_.residual)));
+
+    std::vector<cublasLtMatmulHeuristicResult_t> results(most);
+    int found = 0;
+    const cublasStatus_t status =
+        lt_.cublasLtMatmulAlgoGetHeuristic(lt_.handle, &operation_, &b_layout_, &a_layout_, &out_layout_,
+                                           &out_layout_, &preference, most, results.data(), &found);
+    results.resize(status == CUBLAS_STATUS_SUCCESS ? found : 0);
+    return results;
+  }
+
+  void choose(const std::string& configuration) {
+    if (configuration.empty()) {
+      const auto best = suggestions(1);
+      if (best.empty()) throw Declined("cuBLASLt has no algorithm for it");
+      choice_ = best[0];
+      return;
+    }
+    const cublasLtMatmulAlgo_t algorithm = parse_algorithm(configuration);
+    const cublasStatus_t status = lt_.cublasLtMatmulAlgoCheck(
+        lt_.handle, &operation_, &b_layout_, &a_layout_, &out_layout_, &out_layout_, &algorithm, &choice_);
+    if (status != CUBLAS_STATUS_SUCCESS) throw Declined(lt_.cublasLtGetStatusString(status));
+    choice_.algo = algorithm;
   }
 
   void issue(Queue& queue, const Arguments& arguments) const override {
@@ -198,29 +229,7 @@ class CublasLaunch final : public Launch {
     return layout;
   }
 
-  void choose_algorithm() {
-    cublasLtMatmulPreferenceOpaque_t preference = {};
-    lt_.check(lt_.cublasLtMatmulPreferenceInit_internal(&preference, sizeof(preference)));
-    lt_.set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, workspace_limit);
-    // Parts of a split sum are added at full width and in order.
-    lt_.set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-            uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    const auto alignment = [](const Place& place) { return static_cast<uint32_t>(place.alignment(256)); };
-    lt_.set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(b_));
-    lt_.set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(a_));
-    if (form_.residual)
-      lt_.set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(place_of(*form_.residual)));
-    // The heuristic reads the bias pointer's alignment, and not what it points to.
-    if (form_.bias)
-      lt_.set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uint64_t{alignment(place_of(*form_.bias))});
-
-    int found = 0;
-    gpu_.make_current();
-    const cublasStatus_t status =
-        lt_.cublasLtMatmulAlgoGetHeuristic(lt_.handle, &operation_, &b_layout_, &a_layout_, &out_layout_,
-                                           &out_layout_, &preference, 1, &choice_, &found);
-    if (status != CUBLAS_STATUS_SUCCESS || found == 0) throw Declined(lt_.cublasLtGetStatusString(status));
-  }
+  static uint32_t alignment_of(const Place& place) { return static_cast<uint32_t>(place.alignment(256)); }
 
   const CublasLt& lt_ = cublas();
   const Gpu& gpu_;
@@ -243,13 +252,13 @@ class CublasSolver final : public Solver {
   std::string_view name() const override { return "cublaslt"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    const std::optional<Product> product = as_product(problem);
-    if (!product) return "not a matrix product";
+    const auto* product = problem.as<MatMulProblem>();
+    if (product == nullptr) return "not a matrix product";
     const DType dtype = product->a.dtype;
     if (!is_float(dtype)) return "needs floats";
     if (!as_matrices(product->a) || !as_matrices(product->b))
       return "needs evenly spaced matrices with a contiguous axis";
-    const std::optional<FusedForm>& form = product->form;
+    const std::optional<FusedForm> form = as_fused_form(product->epilogue, product->result_shape());
     if (!form || form->output != dtype) return "cannot fuse this epilogue";
     // Its GELU is the tanh form, computed with the card's approximate tanh.
     const bool takes_gelu = form->activation == Fn::GeluTanh && problem.fast_math;
@@ -258,13 +267,33 @@ class CublasSolver final : public Solver {
     return std::nullopt;
   }
 
-  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
-    return make_kernel_for_each_size(problem, [&gpu = gpu_](const Problem& sized) {
-      const Product product = as_product(sized).value();
-      if (!product.form) throw Declined("cannot fuse the epilogue at these sizes");
-      return std::make_unique<CublasLaunch>(gpu, product, sized.fast_math);
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string& configuration) const override {
+    return make_kernel_for_each_size(problem, [&gpu = gpu_, configuration](const Problem& sized) {
+      auto launch = std::make_unique<CublasLaunch>(gpu, *sized.as<MatMulProblem>(), sized.fast_math);
+      launch->choose(configuration);
+      return launch;
     });
   }
+
+  double estimate_ms(const Problem& problem) const override {
+    return roofline_of(gpu_.properties()).estimate_ms(problem, 0.75);
+  }
+
+  std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
+    std::vector<std::string> texts;
+    try {
+      CublasLaunch launch(gpu_, *problem.as<MatMulProblem>(), problem.fast_math);
+      for (const auto& result : launch.suggestions(effort == Effort::Tune ? 96 : 6))
+        texts.push_back(to_text(result.algo));
+    } catch (const Declined&) {
+      return {};
+    }
+    // The first is the default.
+    if (!texts.empty()) texts.erase(texts.begin());
+    return texts;
+  }
+
+  std::string library() const override { return library_version("cuBLASLt", cublas().cublasLtGetVersion()); }
 
  private:
   Gpu& gpu_;

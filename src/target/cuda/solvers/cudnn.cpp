@@ -1,283 +1,291 @@
-// Convolutions on cuDNN's precompiled engines, which fuse exactly conv, residual, bias and ReLU, in that
-// order.
+// Convolutions on cuDNN's precompiled engines, as one solver for each family that its notes tell apart.
+// A configuration is an engine's number and its knobs: "engine 41 2=13 17=0".
 #include <algorithm>
+#include <charconv>
 
 #include "base/log.hpp"
-#include "base/stopwatch.hpp"
-#include "target/cuda/solvers/cudnn_backend.hpp"
-#include "target/cuda/solvers/fused_form.hpp"
+#include "target/cuda/solvers/cudnn_graph.hpp"
 #include "target/cuda/solvers/solvers.hpp"
+#include "tune/families.hpp"
 
 namespace ferrule::cuda {
 namespace {
 
 using cudnn::Descriptor;
 
-constexpr int64_t most_candidates = 32;
-constexpr int64_t workspace_limit = int64_t{1} << 30;
+constexpr int64_t most_suggestions = 64;
+constexpr int64_t workspace_limit = int64_t{2} << 30;
+/// How many of the library's suggestions a find times.
+constexpr size_t likeliest = 12;
 
-cudnnDataType_t data_type(DType dtype) {
-  return dtype == DType::F16    ? CUDNN_DATA_HALF
-         : dtype == DType::BF16 ? CUDNN_DATA_BFLOAT16
-         : dtype == DType::F32  ? CUDNN_DATA_FLOAT
-                                : CUDNN_DATA_DOUBLE;
+Descriptor engine_of(const Descriptor& configuration) {
+  return configuration.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
 }
 
-/// cuDNN has no 1-D convolution, so that is a 2-D one of height 1.
-Ints at_least_2d(Ints spatial, int64_t height) {
-  if (spatial.size() == 1) spatial.insert(spatial.begin(), height);
-  return spatial;
-}
-
-/// Describes a convolution and its epilogue to the library. Tensors are numbered in order of creation.
-class OperationGraph {
- public:
-  OperationGraph(const ConvProblem& problem, const FusedForm& form)
-      : dtype_(form.output), result_(evaluate(problem.result_shape())) {
-    int remaining = static_cast<int>(form.residual.has_value()) + static_cast<int>(form.bias.has_value()) +
-                    static_cast<int>(form.activation.has_value());
-    const auto next_result = [&] { return tensor(result_, std::nullopt, remaining-- > 0); };
-
-    Descriptor x = next_result();
-    convolve(problem, x);
-    const auto then = [&](cudnnPointwiseMode_t mode, const std::optional<Descriptor>& operand) {
-      const Descriptor y = next_result();
-      apply(mode, x, operand, y);
-      x = y;
-    };
-    if (form.residual) then(CUDNN_POINTWISE_ADD, tensor(result_, place_of(*form.residual)));
-    if (form.bias) {
-      Shape channels(result_.size(), 1);
-      channels.back() = result_.back();
-      then(CUDNN_POINTWISE_ADD, tensor(channels, place_of(*form.bias)));
-    }
-    if (form.activation) then(CUDNN_POINTWISE_RELU_FWD, std::nullopt);
+std::string to_text(const Descriptor& configuration) {
+  std::vector<std::pair<int, int64_t>> knobs;
+  for (const Descriptor& knob : configuration.get_parts(
+           CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR, CUDNN_KNOB_TYPE_COUNTS)) {
+    knobs.emplace_back(knob.get<int>(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, 1).at(0),
+                       knob.get_integer(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE));
   }
+  std::ranges::sort(knobs);
+  std::string text =
+      format("engine {}", engine_of(configuration).get_integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
+  for (const auto& [type, value] : knobs) text += format(" {}={}", type, value);
+  return text;
+}
 
-  std::vector<Descriptor> operations;
-  /// The tensors in memory, and where they are; the output has no place.
-  Ints ids;
-  std::vector<std::optional<Place>> places;
+Descriptor parse_configuration(std::string_view text, const Descriptor& graph) {
+  const auto number_after = [&](std::string_view lead) {
+    int32_t number = 0;
+    const auto [end, error] =
+        std::from_chars(text.begin() + std::min(lead.size(), text.size()), text.end(), number);
+    if (!text.starts_with(lead) || error != std::errc()) throw Declined("not one of cuDNN's configurations");
+    text = {end, text.end()};
+    return number;
+  };
+  const Descriptor engine = Descriptor(CUDNN_BACKEND_ENGINE_DESCRIPTOR)
+                                .set(CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph)
+                                .set(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, number_after("engine "))
+                                .finalize();
+  std::vector<Descriptor> knobs;
+  while (!text.empty()) {
+    Descriptor& knob = knobs.emplace_back(CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR);
+    knob.set(CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE, CUDNN_TYPE_KNOB_TYPE, number_after(" "));
+    knob.set(CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE, number_after("=")).finalize();
+  }
+  Descriptor configuration(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR);
+  configuration.set(CUDNN_ATTR_ENGINECFG_ENGINE, engine);
+  if (!knobs.empty()) configuration.set(CUDNN_ATTR_ENGINECFG_KNOB_CHOICES, knobs);
+  return configuration.finalize();
+}
+
+/// What the library says of an engine.
+class Notes {
+ public:
+  explicit Notes(const Descriptor& engine)
+      : numerics_(engine.get<cudnnBackendNumericalNote_t>(
+            CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT)),
+        behaviour_(engine.get<cudnnBackendBehaviorNote_t>(
+            CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT)) {}
+
+  bool has(cudnnBackendNumericalNote_t note) const { return std::ranges::count(numerics_, note) > 0; }
+  bool compiles_when_planned() const {
+    return std::ranges::count(behaviour_, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
+  }
+  Family family() const {
+    return has(CUDNN_NUMERICAL_NOTE_WINOGRAD) ? Family::Winograd
+           : has(CUDNN_NUMERICAL_NOTE_FFT)    ? Family::Fft
+                                              : Family::ImplicitGemm;
+  }
 
  private:
-  cudnnDataType_t compute_type() const { return data_type(widened(dtype_)); }
-
-  /// A dense channels-last tensor. The library lists sizes and strides channels first.
-  Descriptor tensor(const Shape& shape, std::optional<Place> place, bool is_virtual = false) {
-    Ints sizes = at_least_2d({shape.begin() + 1, shape.end() - 1}, 1);
-    sizes.insert(sizes.begin(), shape.front());
-    sizes.push_back(shape.back());
-    Ints strides = dense_strides(sizes);
-    for (Ints* axes : {&sizes, &strides}) std::rotate(axes->begin() + 1, axes->end() - 1, axes->end());
-    const int64_t id = ++tensor_count_;
-    if (!is_virtual) {
-      ids.push_back(id);
-      places.push_back(place);
-    }
-    return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-             is_virtual ? compute_type() : data_type(dtype_))
-        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, sizes)
-        .set(CUDNN_ATTR_TENSOR_STRIDES, strides)
-        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, id)
-        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, place.value_or(Place()).alignment(32))
-        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
-        .finalize();
-  }
-
-  void convolve(const ConvProblem& problem, const Descriptor& y) {
-    const Window& window = problem.conv.window;
-    const Ints strides = at_least_2d(window.strides, 1);
-    const Descriptor convolution =
-        Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-            .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, compute_type())
-            .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
-            .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, std::ssize(strides))
-            .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, strides)
-            .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, at_least_2d(window.dilations, 1))
-            .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, at_least_2d(evaluate(window.pad_before), 0))
-            .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, at_least_2d(evaluate(window.pad_after), 0))
-            .finalize();
-    const auto operand = [&](int slot, const View& view) {
-      return tensor(evaluate(view.shape), Place::of(slot, view.dtype, view.offset));
-    };
-    Descriptor operation(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR);
-    operation.set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, convolution)
-        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, operand(0, problem.x))
-        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, operand(1, problem.w))
-        .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, y);
-    set_factor(operation, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, 1);
-    set_factor(operation, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, 0);
-    operations.push_back(operation.finalize());
-  }
-
-  void set_factor(Descriptor& operation, cudnnBackendAttributeName_t name, double value) const {
-    if (dtype_ == DType::F64) {
-      operation.set(name, CUDNN_TYPE_DOUBLE, value);
-    } else {
-      operation.set(name, CUDNN_TYPE_FLOAT, static_cast<float>(value));
-    }
-  }
-
-  void apply(cudnnPointwiseMode_t mode, const Descriptor& x, const std::optional<Descriptor>& operand,
-             const Descriptor& y) {
-    const Descriptor function = Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-                                    .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-                                    .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, compute_type())
-                                    .finalize();
-    Descriptor operation(CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
-    operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, function)
-        .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, x)
-        .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y);
-    if (operand) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *operand);
-    operations.push_back(operation.finalize());
-  }
-
-  DType dtype_;
-  Shape result_;
-  int64_t tensor_count_ = 0;
+  std::vector<cudnnBackendNumericalNote_t> numerics_;
+  std::vector<cudnnBackendBehaviorNote_t> behaviour_;
 };
 
 class CudnnLaunch final : public Launch {
  public:
-  CudnnLaunch(const Gpu& gpu, const ConvProblem& problem, const FusedForm& form, bool fast_math)
-      : gpu_(gpu), graph_(problem, form), is_f32_(form.output == DType::F32), fast_math_(fast_math) {
-    const Stopwatch watch;
-    gpu.make_current();
-    const std::shared_ptr<cudnnContext> handle = cudnn::borrow_handle();
-    const Descriptor operations = Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-                                      .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle.get())
-                                      .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, graph_.operations)
-                                      .finalize();
-    for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-      for (const Descriptor& configuration : candidates(operations, mode)) {
-        try {
-          adopt(configuration, handle.get());
-          log(LogLevel::Debug, "cuDNN {} chose engine {} in {:.1f} ms", cudnn::version(), engine_,
-              watch.milliseconds());
-          return;
-        } catch (const Declined& reason) {
-          log(LogLevel::Debug, "cuDNN engine {}: {}", engine_, reason.what());
-        }
+  CudnnLaunch(const Gpu& gpu, const Problem& problem, Family family)
+      : gpu_(made_current(gpu)),
+        graph_(*problem.as<ConvProblem>(), cudnn::borrow_handle().get()),
+        family_(family),
+        is_f32_(problem.as<ConvProblem>()->x.dtype == DType::F32),
+        fast_math_(problem.fast_math) {}
+
+  /// Offers `take` each configuration that may be used, best first by the library's estimate, until it says
+  /// true.
+  void for_each_suggestion(const std::function<bool(const Descriptor&)>& take) const {
+    const auto offer = [&](const std::function<std::vector<Descriptor>()>& list) {
+      try {
+        return std::ranges::any_of(
+            list(), [&](const Descriptor& next) { return !objection(Notes(engine_of(next))) && take(next); });
+      } catch (const Declined&) {
+        return false;
       }
+    };
+    for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+      if (offer([&] { return heuristic(mode); })) return;
     }
-    throw Declined("no engine suits");
+    // The heuristics seldom name the other families.
+    const int64_t engines =
+        family_ == Family::ImplicitGemm
+            ? 0
+            : graph_.descriptor().get_integer(CUDNN_ATTR_OPERATIONGRAPH_ENGINE_GLOBAL_COUNT);
+    for (int64_t engine = 0; engine < engines; ++engine) {
+      if (offer([&] {
+            return std::vector{parse_configuration(format("engine {}", engine), graph_.descriptor())};
+          }))
+        return;
+    }
+  }
+
+  void choose(const std::string& configuration) {
+    if (!configuration.empty()) return adopt(parse_configuration(configuration, graph_.descriptor()));
+    for_each_suggestion([&](const Descriptor& suggestion) {
+      try {
+        adopt(suggestion);
+      } catch (const Declined& reason) {
+        log(LogLevel::Trace, "cuDNN {}: {}", to_text(suggestion), reason.what());
+      }
+      return plan_.has_value();
+    });
+    if (!plan_) fail<Declined>("cuDNN has no suitable {} engine", name_of(family_));
   }
 
   void issue(Queue& queue, const Arguments& arguments) const override {
-    std::vector<void*> pointers;
-    for (const std::optional<Place>& place : graph_.places)
-      pointers.push_back(place ? place->in(arguments.inputs) : arguments.outputs[0]);
     gpu_.make_current();
-    const Descriptor addresses =
-        Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-            .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, graph_.ids)
-            .set_array(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(pointers),
-                       pointers.data())
-            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, arguments.workspace)
-            .finalize();
-    plan_.execute(addresses, gpu_.native_stream(queue));
+    plan_->execute(graph_.variant_pack(arguments), gpu_.native_stream(queue));
   }
 
   int64_t workspace_bytes() const override { return workspace_bytes_; }
-  bool uses_tf32() const override { return is_f32_ && uses_tensor_cores_; }
-  std::string detail() const override { return format("{} engine {}", cudnn::version(), engine_); }
-
- private:
-  /// Best first, by the library's own estimate.
-  static std::vector<Descriptor> candidates(const Descriptor& operations, cudnnBackendHeurMode_t mode) {
-    try {
-      return Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-          .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, operations)
-          .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
-          .finalize()
-          .get_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, most_candidates);
-    } catch (const Declined&) {
-      return {};
-    }
+  bool uses_tf32() const override { return uses_tf32_; }
+  std::string detail() const override {
+    return format("{}, {}", library_version("cuDNN", cudnn::version()), chosen_);
   }
 
-  void adopt(const Descriptor& configuration, cudnnHandle_t handle) {
-    const Descriptor engine =
-        configuration.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-    engine_ = engine.get_integer(CUDNN_ATTR_ENGINE_GLOBAL_INDEX);
-    const auto numerics = engine.get<cudnnBackendNumericalNote_t>(
-        CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-    const auto behaviour = engine.get<cudnnBackendBehaviorNote_t>(
-        CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-    const auto noted = [&](cudnnBackendNumericalNote_t note) {
-      return std::ranges::count(numerics, note) > 0;
-    };
-    uses_tensor_cores_ = noted(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-    if (noted(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) throw Declined("is not deterministic");
-    if (noted(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
-        noted(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION)) {
-      throw Declined("loses precision");
-    }
-    if (!fast_math_ &&
-        (uses_tf32() || noted(CUDNN_NUMERICAL_NOTE_WINOGRAD) || noted(CUDNN_NUMERICAL_NOTE_FFT))) {
-      throw Declined("needs fast math");
-    }
-    if (std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0)
-      throw Declined("would take seconds to compile");
+ private:
+  static const Gpu& made_current(const Gpu& gpu) {
+    gpu.make_current();
+    return gpu;
+  }
 
-    plan_ = Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
-                .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
-                .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
-                .finalize();
-    workspace_bytes_ = plan_.get_integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
-    if (workspace_bytes_ > workspace_limit) throw Declined("needs too much workspace");
+  std::vector<Descriptor> heuristic(cudnnBackendHeurMode_t mode) const {
+    return Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+        .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_.descriptor())
+        .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+        .finalize()
+        .get_parts(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, most_suggestions);
+  }
+
+  bool rounds_to_tf32(const Notes& notes) const {
+    return is_f32_ && notes.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  }
+
+  std::optional<std::string> objection(const Notes& notes) const {
+    if (notes.family() != family_) return "is of another family";
+    if (notes.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) return "is not deterministic";
+    if (notes.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
+        notes.has(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION))
+      return "loses precision";
+    // Winograd's larger tiles lose a digit or two.
+    const bool has_large_tiles = notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6) ||
+                                 notes.has(CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13);
+    if (!fast_math_ && (rounds_to_tf32(notes) || has_large_tiles)) return "needs fast math";
+    if (notes.compiles_when_planned()) return "would take seconds to compile";
+    return std::nullopt;
+  }
+
+  void adopt(const Descriptor& configuration) {
+    const Notes notes(engine_of(configuration));
+    if (const std::optional<std::string> reason = objection(notes)) throw Declined("the engine " + *reason);
+    const std::shared_ptr<cudnnContext> handle = cudnn::borrow_handle();
+    const Descriptor plan = Descriptor(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+                                .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle.get())
+                                .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration)
+                                .finalize();
+    workspace_bytes_ = plan.get_integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
+    if (workspace_bytes_ > workspace_limit) throw Declined("the engine needs more than 2 GiB of workspace");
+    plan_ = plan;
+    uses_tf32_ = rounds_to_tf32(notes);
+    chosen_ = to_text(configuration);
   }
 
   const Gpu& gpu_;
-  OperationGraph graph_;
+  cudnn::ConvGraph graph_;
+  Family family_;
   bool is_f32_, fast_math_;
-  bool uses_tensor_cores_ = false;
-  int64_t engine_ = 0, workspace_bytes_ = 0;
-  Descriptor plan_{CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR};
+  bool uses_tf32_ = false;
+  int64_t workspace_bytes_ = 0;
+  std::string chosen_;
+  std::optional<Descriptor> plan_;
 };
 
 class CudnnSolver final : public Solver {
  public:
-  explicit CudnnSolver(Gpu& gpu) : gpu_(gpu) {
-    gpu.make_current();
-    cudnn::borrow_handle();
-  }
+  CudnnSolver(Gpu& gpu, std::string_view name) : gpu_(gpu), entry_(*find_conv_solver(name)) {}
 
-  std::string_view name() const override { return "cudnn"; }
+  std::string_view name() const override { return entry_.name; }
+  std::string library() const override { return library_version("cuDNN", cudnn::version()); }
+  bool is_last_resort(const Problem& problem) const override {
+    return entry_.family != Family::ImplicitGemm || problem.as<ConvProblem>()->is_depthwise();
+  }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
     const auto* conv = problem.as<ConvProblem>();
     if (conv == nullptr) return "not a convolution";
-    if (!is_float(conv->x.dtype) || conv->conv.window.rank() > 3)
-      return "needs floats in up to three dimensions";
-    if (!conv->x.is_dense() || !conv->w.is_dense()) return "needs dense operands";
-    if (conv->w.shape.back() == 1 && conv->conv.groups > 1)
-      return "leaves depthwise convolutions to a region";
+    const DType dtype = conv->input(0).dtype;
+    const DType output = conv->result().dtype;
+    if (is_float(dtype) ? output != dtype : dtype != DType::I8 || output != DType::I32)
+      return "needs one float type, or i8 into i32";
+    if (conv->conv.window.rank() > 3) return "has more than three dimensions";
+    for (const View* view : {&conv->x, &conv->w, &conv->y}) {
+      if (!view->is_dense() && !cudnn::is_dense_channels_first(*view)) return "needs dense tensors";
+    }
     const std::optional<FusedForm> form = as_fused_form(conv->epilogue, conv->result_shape());
-    if (!form || form->output != conv->x.dtype || form->scale != 1 ||
+    if (!form || form->output != output || form->scale != 1 ||
         form->activation.value_or(Fn::Relu) != Fn::Relu) {
       return "cannot fuse this epilogue";
     }
     if (!form->bias && (form->residual || form->activation)) return "fuses nothing without a bias";
+    if (form->bias && conv->direction != Direction::Forward) return "fuses nothing in a backward direction";
+    if (entry_.family != Family::ImplicitGemm && !is_float(dtype)) return "needs floats";
+    if (entry_.family == Family::Fft && form->bias) return "fuses nothing";
+    const Ints& strides = conv->conv.window.strides;
+    if (entry_.family != Family::ImplicitGemm && std::ranges::count(strides, 1) != std::ssize(strides))
+      return "needs a stride of 1";
     return std::nullopt;
   }
 
-  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
-    return make_kernel_for_each_size(problem, [&gpu = gpu_](const Problem& sized) {
-      const ConvProblem& conv = *sized.as<ConvProblem>();
-      const std::optional<FusedForm> form = as_fused_form(conv.epilogue, conv.result_shape());
-      if (!form || product(conv.x.shape) == 0) throw Declined("cannot take these sizes");
-      return std::make_unique<CudnnLaunch>(gpu, conv, *form, sized.fast_math);
-    });
+  /// A little behind cuBLASLt on the same product. The other families are for a search to discover.
+  double estimate_ms(const Problem& problem) const override {
+    const double usual = 1.1 * roofline_of(gpu_.properties()).estimate_ms(problem, 0.7);
+    return usual * (entry_.family != Family::ImplicitGemm       ? 8
+                    : problem.as<ConvProblem>()->is_depthwise() ? 4
+                                                                : 1);
+  }
+
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string& configuration) const override {
+    return make_kernel_for_each_size(
+        problem, [&gpu = gpu_, family = entry_.family, configuration](const Problem& sized) {
+          auto launch = std::make_unique<CudnnLaunch>(gpu, sized, family);
+          launch->choose(configuration);
+          return launch;
+        });
+  }
+
+  std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
+    std::vector<std::string> texts;
+    try {
+      CudnnLaunch(gpu_, problem, entry_.family).for_each_suggestion([&](const Descriptor& suggestion) {
+        if (std::string text = to_text(suggestion); std::ranges::count(texts, text) == 0)
+          texts.push_back(std::move(text));
+        return effort != Effort::Tune && texts.size() == likeliest;
+      });
+    } catch (const Declined&) {
+      return {};
+    }
+    // The first is the default, or does not work.
+    if (!texts.empty()) texts.erase(texts.begin());
+    return texts;
   }
 
  private:
   Gpu& gpu_;
+  const ConvSolverEntry& entry_;
 };
 
 }  // namespace
 
-std::unique_ptr<Solver> make_cudnn_solver(Gpu& gpu) { return std::make_unique<CudnnSolver>(gpu); }
+std::vector<std::unique_ptr<Solver>> make_cudnn_solvers(Gpu& gpu) {
+  gpu.make_current();
+  cudnn::borrow_handle();
+  std::vector<std::unique_ptr<Solver>> solvers;
+  for (const std::string_view name : {"ConvImplicitGemmCudnn", "ConvWinogradCudnn", "ConvFftCudnn"}) {
+    solvers.push_back(std::make_unique<CudnnSolver>(gpu, name));
+  }
+  return solvers;
+}
 
 }  // namespace ferrule::cuda

@@ -31,6 +31,10 @@ Library& api() {
   return instance;
 }
 
+void decline_unless_success(cudnnStatus_t status) {
+  if (status != CUDNN_STATUS_SUCCESS) throw Declined(api().cudnnGetErrorString(status));
+}
+
 std::vector<void*> objects_of(const auto& descriptors, auto object_of) {
   std::vector<void*> objects;
   objects.reserve(descriptors.size());
@@ -74,22 +78,19 @@ Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const std::vector<
 
 Descriptor& Descriptor::set_array(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                                   int64_t count, const void* values) {
-  check(api().cudnnBackendSetAttribute(object_.get(), name, type, count, values));
+  decline_unless_success(api().cudnnBackendSetAttribute(object_.get(), name, type, count, values));
   return *this;
 }
 
 Descriptor& Descriptor::finalize() {
-  const cudnnStatus_t status = api().cudnnBackendFinalize(object_.get());
-  if (status != CUDNN_STATUS_SUCCESS) throw Declined(api().cudnnGetErrorString(status));
+  decline_unless_success(api().cudnnBackendFinalize(object_.get()));
   return *this;
 }
 
 int64_t Descriptor::get_array(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                               int64_t most, void* values) const {
   int64_t count = 0;
-  const cudnnStatus_t status =
-      api().cudnnBackendGetAttribute(object_.get(), name, type, most, &count, values);
-  if (status != CUDNN_STATUS_SUCCESS) throw Declined(api().cudnnGetErrorString(status));
+  decline_unless_success(api().cudnnBackendGetAttribute(object_.get(), name, type, most, &count, values));
   return std::min(count, most);
 }
 

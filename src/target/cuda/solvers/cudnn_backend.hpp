@@ -40,7 +40,7 @@ class Descriptor {
   Descriptor& set_array(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t count,
                         const void* values);
 
-  /// Throws Declined if the library does not support what has been described.
+  /// This and the setters throw Declined if the library does not support what is described.
   Descriptor& finalize();
 
   template <class T>

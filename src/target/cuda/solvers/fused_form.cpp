@@ -2,12 +2,16 @@
 
 #include <numeric>
 
+#include "tune/solver.hpp"
+
 namespace ferrule::cuda {
 
 int64_t Place::alignment(int64_t limit) const { return std::gcd(offset_bytes, limit); }
 
 std::optional<FusedForm> as_fused_form(const Region& epilogue, const Dims& result_shape) {
   using Operand = PostOp::Operand;
+  // An epilogue that only stores is no chain of float post-ops, if its type is an integer.
+  if (epilogue.body.size() == 2) return FusedForm{.output = epilogue.body.back().dtype};
   const std::optional<PostOps> ops = as_post_ops(epilogue, result_shape);
   if (!ops) return std::nullopt;
   const bool is_one_row = product(result_shape) == result_shape.back();
@@ -30,6 +34,12 @@ std::optional<FusedForm> as_fused_form(const Region& epilogue, const Dims& resul
     }
   }
   return form;
+}
+
+FusedForm required_fused_form(const Region& epilogue, const Dims& result_shape) {
+  const std::optional<FusedForm> form = as_fused_form(epilogue, result_shape);
+  if (!form) throw Declined("cannot fuse the epilogue at these sizes");
+  return *form;
 }
 
 }  // namespace ferrule::cuda

@@ -29,6 +29,9 @@ struct FusedForm {
 /// Nothing unless the epilogue has that form, with a bias and a residual of the output's type.
 std::optional<FusedForm> as_fused_form(const Region& epilogue, const Dims& result_shape);
 
+/// Throws Declined instead.
+FusedForm required_fused_form(const Region& epilogue, const Dims& result_shape);
+
 inline Place place_of(const PostOp& op) { return Place::of(op.slot, op.dtype, op.offset); }
 
 }  // namespace ferrule::cuda

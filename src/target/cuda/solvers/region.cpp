@@ -43,14 +43,17 @@ class RegionSolver final : public Solver {
   std::string_view name() const override { return "region"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    if (problem.as<AttentionProblem>() || problem.as<PlainProblem>()) return "not a region or a contraction";
+    if (!problem.as<Region>() && !problem.as<MatMulProblem>()) return "not a region or a matrix product";
     return std::nullopt;
   }
 
-  /// A depthwise convolution has no sum over channels for tensor cores to do: it is pooling with weights.
-  bool is_last_resort(const Problem& problem) const override {
-    const auto* conv = problem.as<ConvProblem>();
-    return conv != nullptr ? conv->w.shape.back() != 1 || conv->conv.groups == 1 : !problem.as<Region>();
+  bool is_last_resort(const Problem& problem) const override { return !problem.as<Region>(); }
+
+  /// A product spelled out loads both operands anew for each multiply-add.
+  double estimate_ms(const Problem& problem) const override {
+    if (problem.as<Region>()) return 0;
+    const Roofline roofline = roofline_of(gpu_.properties());
+    return roofline.estimate_ms(problem, 1) * 2 + operation_count(problem) / (0.04 * roofline.f32_rate);
   }
 
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {

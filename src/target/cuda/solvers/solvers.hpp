@@ -5,15 +5,22 @@
 
 namespace ferrule::cuda {
 
-/// Generates a kernel for any region, and for any contraction spelled out as one.
+Roofline roofline_of(const GpuProperties& gpu);
+
+/// Generates a kernel for any region, and for any matrix product spelled out as one.
 std::unique_ptr<Solver> make_region_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_scan_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_attention_solver(Gpu& gpu);
 
 // These load their library. If it is missing they throw an InputError that says so.
 
-/// Matrix products, and the convolutions that are one.
 std::unique_ptr<Solver> make_cublaslt_solver(Gpu& gpu);
-std::unique_ptr<Solver> make_cudnn_solver(Gpu& gpu);
+/// One solver for each family of its engines.
+std::vector<std::unique_ptr<Solver>> make_cudnn_solvers(Gpu& gpu);
+
+/// "cuDNN 9.14.0" for 91400.
+inline std::string library_version(std::string_view name, size_t number) {
+  return format("{} {}.{}.{}", name, number / 10000, number / 100 % 100, number % 100);
+}
 
 }  // namespace ferrule::cuda
