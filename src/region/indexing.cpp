@@ -54,4 +54,15 @@ Dims under_window(const Window& window, const Dims& input, Dims point, const Dim
   return point;
 }
 
+Dims window_over(const Window& window, const Dims& output, Dims point, const Dims& tap, Dims& guards) {
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    Dim& at = point[axis + 1];
+    const Dim reach = at + window.pad_before[axis] - tap[axis] * window.dilations[axis];
+    at = floor_div(reach, window.strides[axis]);
+    require_within(guards, mod(reach, window.strides[axis]), 1);
+    require_within(guards, at, output[axis + 1]);
+  }
+  return point;
+}
+
 }  // namespace ferrule

@@ -24,5 +24,7 @@ void require_within(Dims& guards, Dim index, Dim size);
 
 /// The point of a channels-last `input` under one `tap` of the window at `point`, with its guards added.
 Dims under_window(const Window& window, const Dims& input, Dims point, const Dims& tap, Dims& guards);
+/// The inverse: the place in `output` at which the window has that `tap` over `point`, with its guards added.
+Dims window_over(const Window& window, const Dims& output, Dims point, const Dims& tap, Dims& guards);
 
 }  // namespace ferrule

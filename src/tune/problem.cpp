@@ -106,21 +106,15 @@ Region spell_out_forward(const ConvProblem& problem) {
 
 /// Sums over the taps and filters that reach one element of x.
 Region spell_out_backward_data(const ConvProblem& problem) {
-  const Window& window = problem.conv.window;
   const Dims& filter = problem.w.shape;
   const Dim filters = floor_div(filter[0], problem.conv.groups);
   Dims summed = spatial(filter);
   summed.push_back(filters);
   SpelledOut work(problem.epilogue, problem.x.shape, summed);
   const Dim k = floor_div(work.point.back(), filter.back()) * filters + work.row.back();
-  Dims pixel = joined(work.point[0], spatial(work.point), k);
   Dims guards;
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const Dim reach = pixel[axis + 1] + window.pad_before[axis] - work.row[axis] * window.dilations[axis];
-    pixel[axis + 1] = floor_div(reach, window.strides[axis]);
-    require_within(guards, mod(reach, window.strides[axis]), 1);
-    require_within(guards, pixel[axis + 1], problem.y.shape[axis + 1]);
-  }
+  Dims pixel = window_over(problem.conv.window, problem.y.shape, work.point, work.row, guards);
+  pixel.back() = k;
   const int y = work.load(0, problem.y, pixel, guards);
   const Dims weight =
       joined(k, {work.row.begin(), work.row.end() - 1}, mod(work.point.back(), filter.back()));
