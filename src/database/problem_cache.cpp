@@ -72,11 +72,11 @@ struct Snapshot {
 
 /// A damaged file is set aside first. The caller holds the snapshot's mutex.
 void update(const std::string& name, const std::function<void(Records&)>& change) {
-  // Through a link, so that the link is not what gets replaced.
-  const std::string path = std::filesystem::weakly_canonical(std::filesystem::absolute(name));
-  if (!stamp_of(path)) create_parents(path);
+  if (!stamp_of(name)) create_parents(name);
   while (true) {
-    const FileLock lock(path, FileLock::ExclusiveFile);
+    const FileLock lock(name, FileLock::ExclusiveFile);
+    // Through a link, so that the link is not what gets replaced.
+    const std::string path = std::filesystem::canonical(name);
     try {
       Records records = read_cache(path);
       change(records);

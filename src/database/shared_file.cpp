@@ -70,7 +70,7 @@ void FileLock::release() {
 }
 
 void create_parents(const std::string& path) {
-  const fs::path folder = fs::path(path).parent_path();
+  const fs::path folder = fs::absolute(path).parent_path();
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) fail<RunError>("{}: the folder cannot be created: {}", folder.string(), error.message());
