@@ -23,6 +23,9 @@ struct Entry {
   std::string_view name, alias;
   Kind kind;
   std::string_view meaning;
+  std::string_view second_alias = {};
+
+  std::array<std::string_view, 3> names() const { return {name, alias, second_alias}; }
 };
 
 constexpr std::array table = std::to_array<Entry>({
@@ -85,7 +88,7 @@ constexpr std::array table = std::to_array<Entry>({
     {Setting::GemmTuningIterations, "FERRULE_GEMM_TUNING_ITERATIONS", "MIGRAPHX_HIPBLASLT_TUNING_ITERATIONS",
      Kind::Number, "Timed calls of each candidate for a matrix product (40)"},
     {Setting::GemmTuning, "FERRULE_GEMM_TUNING", "MIGRAPHX_ENABLE_HIP_GEMM_TUNING", Kind::Switch,
-     "Tune matrix products without `--exhaustive-tune`"},
+     "Tune matrix products without `--exhaustive-tune`", "MIGRAPHX_ENABLE_GEMM_TUNING"},
     {Setting::SkipBenchmarking, "FERRULE_SKIP_BENCHMARKING", "MIGRAPHX_SKIP_BENCHMARKING", Kind::Switch,
      "Time nothing, whatever else asks for it"},
     {Setting::TraceBenchmarking, "FERRULE_TRACE_BENCHMARKING", "MIGRAPHX_TRACE_BENCHMARKING", Kind::Number,
@@ -102,16 +105,32 @@ constexpr std::array table = std::to_array<Entry>({
      "Log a `ferrule conv` command for each convolution of a model"},
 });
 
+constexpr std::string_view gemm_counts =
+    "MIGRAPHX_HIPBLASLT_TUNING_ITERATIONS sets the timed calls of a matrix product's candidates";
+constexpr std::string_view own_sampling = "Ferrule decides how often to run each candidate from its time";
+
 /// What to say of a MIGraphX or MIOpen variable that is no alias, by a part of its name. The first match
 /// wins.
 constexpr std::array counterparts = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"TUN", "Ferrule does not tune kernels yet"},
-    {"BENCHMARK", "Ferrule does not tune kernels yet"},
-    {"PROBLEM_CACHE", "Ferrule does not tune kernels yet"},
+    {"MLIR_TUNE", "Ferrule has no MLIR; --exhaustive-tune and `ferrule tune` search its solvers"},
     {"MLIR", "Ferrule has no MLIR; FERRULE_DISABLE_SOLVERS chooses among its solvers"},
+    {"BENCHMARKING_BUNDLE", gemm_counts},
+    {"BENCHMARKING_NRUNS", gemm_counts},
+    {"BENCHMARK_MXR", "`ferrule tune` times the candidates where they will run"},
+    {"MIOPEN_TUNING_ITERATIONS", own_sampling},
+    {"FOLLOWUP_TOLERANCE", own_sampling},
+    {"SKIP_PCT", own_sampling},
+    {"CUTOFF_MUL", own_sampling},
+    {"VERIFY_TOLERANCE_PCT",
+     "Ferrule does not time a stored record again; MIOPEN_FIND_MODE=NORMAL searches anew"},
+    {"INSUFFICIENT_WORKSPACE", "Ferrule gives each solver the workspace that it asks for"},
+    {"IMMED_FALLBACK", "immediate mode always falls back on the cost model"},
+    {"USE_GPU_REFERENCE", "`ferrule conv` always verifies on the CPU"},
+    {"MIOPEN_LOG_LEVEL",
+     "FERRULE_LOG_LEVEL sets how much is logged, and MIGRAPHX_TRACE_BENCHMARKING shows a search"},
     {"GEMM_PROVIDER", "it names ROCm's libraries; FERRULE_DISABLE_SOLVERS chooses among Ferrule's solvers"},
-    {"DEBUG_CONV", "FERRULE_DISABLE_SOLVERS chooses among Ferrule's solvers"},
-    {"NHWC", "Ferrule's convolutions are always channels-last"},
+    {"DEBUG_CONV", "Ferrule has a switch for each family; FERRULE_DISABLE_SOLVERS excludes single solvers"},
+    {"NHWC", "a model's convolutions are always channels-last"},
     {"ALLCLOSE", "`ferrule verify` enforces --atol and --rtol whenever they are given"},
     {"TRACE_EVAL", "`ferrule perf` times each step, and `ferrule run --trim N` shows a value"},
     {"", "Ferrule has no such setting; `ferrule settings` lists those it has"},
@@ -129,7 +148,7 @@ struct Variable {
 
 /// Our name wins over the alias. An empty value is no value.
 std::optional<Variable> look_up(const Entry& entry) {
-  for (std::string_view name : {entry.name, entry.alias}) {
+  for (std::string_view name : entry.names()) {
     const char* value = std::getenv(std::string(name).c_str());
     if (value && *value) return Variable{name, value};
   }
@@ -171,7 +190,7 @@ int64_t parse(Kind kind, const Variable& variable) {
 void warn_if_unread(std::string_view name) {
   std::vector<std::string> known;
   for (const Entry& entry : table) {
-    if (name == entry.name || name == entry.alias) return;
+    if (std::ranges::count(entry.names(), name) > 0) return;
     known.emplace_back(name.starts_with("FERRULE_") ? entry.name : entry.alias);
   }
   const std::string suggestion = did_you_mean(name, known);
@@ -224,8 +243,10 @@ std::string_view name_in_use(Setting setting) {
 std::string describe_settings() {
   std::string text = "| Variable | Alias | Kind | Meaning |\n|---|---|---|---|\n";
   for (const Entry& entry : table) {
+    std::vector aliases = {entry.alias, entry.second_alias};
+    std::erase(aliases, "");
     text += format("| `{}` | {} | {} | {} |\n", entry.name,
-                   entry.alias.empty() ? "" : format("`{}`", entry.alias),
+                   join(aliases, ", ", [](std::string_view alias) { return format("`{}`", alias); }),
                    kind_names.at(static_cast<size_t>(entry.kind)), entry.meaning);
   }
   return text;

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp conv/*.cpp)
 add_executable(ferrule ${sources})
 target_link_libraries(ferrule PRIVATE ferrule_api)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS FERRULE_VERSION="${PROJECT_VERSION}")

@@ -20,7 +20,15 @@ Words without_shields(Words words) {
   return words;
 }
 
-CLI::Option* declare(CLI::App& app, const Flag& flag) {
+/// CLI11 keeps `!` for negations, so this short name is respelled before CLI11 sees it.
+constexpr std::string_view bang = "-!,";
+
+CLI::Option* declare(CLI::App& app, Flag flag, Words& words) {
+  if (flag.names.starts_with(bang)) {
+    flag.names.erase(0, bang.size());
+    flag.help += "; also -!";
+    std::ranges::replace(words, "-!", flag.names);
+  }
   if (flag.value.empty()) return app.add_flag(flag.names, flag.help)->disable_flag_override();
   CLI::Option* option = app.add_option(flag.names)->description(flag.help)->option_text(flag.value);
   if (flag.value.ends_with("...")) return option->expected(1, -1)->allow_extra_args()->take_all();
@@ -37,7 +45,7 @@ ParsedWords parse_words(const std::string& command, const std::string& purpose,
   std::vector<std::pair<const Flag*, const CLI::Option*>> options;
   for (const FlagGroup& group : groups) {
     for (const Flag& flag : group.flags) {
-      options.emplace_back(&flag, declare(app, flag)->group(flag.help.empty() ? "" : group.title));
+      options.emplace_back(&flag, declare(app, flag, words)->group(flag.help.empty() ? "" : group.title));
     }
   }
 

@@ -9,6 +9,8 @@ namespace ferrule::cli {
 
 using Words = std::vector<std::string>;
 
+using Take = std::function<void(const Words&)>;
+
 struct Flag {
   /// "-n,--iterations". A name without dashes takes the words that follow no flag.
   std::string names;
@@ -17,8 +19,9 @@ struct Flag {
   std::string value;
   /// Empty for a flag that the help leaves out.
   std::string help;
-  /// Called once if the flag is given. An InputError gets the flag's name put before it.
-  std::function<void(const Words&)> take;
+  /// Called once if the flag is given, in the order in which the flags are listed. An InputError gets the
+  /// flag's name put before it.
+  Take take;
 };
 
 struct FlagGroup {

@@ -47,6 +47,18 @@ int64_t parse_integer(const std::string& word, Interval allowed) {
   fail("{} is not a whole number from {} to {}", quote(word), allowed.min, allowed.max);
 }
 
+double parse_milliseconds(const std::string& word) {
+  const std::map<std::string_view, double> units = {{"", 1e3},   {"ms", 1},     {"s", 1e3},
+                                                    {"m", 60e3}, {"min", 60e3}, {"h", 3600e3}};
+  char* end = nullptr;
+  const double number = std::strtod(word.c_str(), &end);
+  const auto unit = units.find(end);
+  if (unit == units.end() || number <= 0 || !std::isfinite(number * unit->second)) {
+    fail("{} is not a time above 0, like 500ms, 60s, 5m or 1h", quote(word));
+  }
+  return number * unit->second;
+}
+
 double parse_tolerance(const std::string& word) {
   char* end = nullptr;
   const double value = std::strtod(word.c_str(), &end);

@@ -9,6 +9,8 @@
 namespace ferrule::cli {
 
 int64_t parse_integer(const std::string& word, Interval allowed);
+/// "60s", "500ms", "1.5m", "2h", or seconds alone.
+double parse_milliseconds(const std::string& word);
 double parse_tolerance(const std::string& word);
 /// "8", or "{min:1,max:8,optimals:[1,4]}".
 Interval parse_range(const std::string& word);
@@ -16,5 +18,11 @@ Interval parse_range(const std::string& word);
 std::vector<Interval> parse_ranges(const std::string& word);
 /// "@a 1 2 @b 3".
 std::map<std::string, Words> parse_named_lists(const Words& words);
+
+template <class Field>
+Take integer(Field& field, Interval allowed) {
+  return
+      [&field, allowed](const Words& words) { field = static_cast<Field>(parse_integer(words[0], allowed)); };
+}
 
 }  // namespace ferrule::cli

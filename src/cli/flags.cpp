@@ -9,19 +9,10 @@
 namespace ferrule::cli {
 namespace {
 
-using Take = decltype(Flag::take);
-
 constexpr int64_t max_threads = 1024;
-constexpr int64_t max_iterations = 1'000'000;
 
 Take set(bool& field, bool value = true) {
   return [&field, value](const Words&) { field = value; };
-}
-
-template <class Field>
-Take integer(Field& field, Interval allowed) {
-  return
-      [&field, allowed](const Words& words) { field = static_cast<Field>(parse_integer(words[0], allowed)); };
 }
 
 Take tolerance(std::optional<double>& field) {
@@ -147,16 +138,18 @@ FlagGroup input_flags(Options& o) {
 
 FlagGroup target_flags(Options& o) {
   CompileOptions& c = o.compile;
-  return {"Target",
-          {{"--gpu", "", "An NVIDIA GPU (the default if there is one)", target(c, TargetKind::Gpu)},
-           {"--cpu", "", "The CPU", target(c, TargetKind::Cpu)},
-           {"--ref", "", "Plain reference loops", target(c, TargetKind::Ref)},
-           {"--threads", "N", "CPU threads (all cores)", integer(c.threads, {0, max_threads})},
-           {"--fp16", "", "Compute in fp16", precision(c, DType::F16)},
-           {"--bf16", "", "Compute in bf16", precision(c, DType::BF16)},
-           {"--narrow-io", "", "Give float inputs and outputs that type too", set(c.narrow_io)},
-           {"--disable-fast-math", "", "Allow neither TF32 nor approximations", set(c.fast_math, false)},
-           {"--enable-offload-copy", "", "Time the copies to and from the device too", set(o.offload_copy)}}};
+  return {
+      "Target",
+      {{"--gpu", "", "An NVIDIA GPU (the default if there is one)", target(c, TargetKind::Gpu)},
+       {"--cpu", "", "The CPU", target(c, TargetKind::Cpu)},
+       {"--ref", "", "Plain reference loops", target(c, TargetKind::Ref)},
+       {"--threads", "N", "CPU threads (all cores)", integer(c.threads, {0, max_threads})},
+       {"--fp16", "", "Compute in fp16", precision(c, DType::F16)},
+       {"--bf16", "", "Compute in bf16", precision(c, DType::BF16)},
+       {"--narrow-io", "", "Give float inputs and outputs that type too", set(c.narrow_io)},
+       {"--disable-fast-math", "", "Allow neither TF32 nor approximations", set(c.fast_math, false)},
+       {"--exhaustive-tune", "", "Tune each contraction that has not been tuned yet", set(c.exhaustive_tune)},
+       {"--enable-offload-copy", "", "Time the copies to and from the device too", set(o.offload_copy)}}};
 }
 
 FlagGroup run_flags(Options& o) {
@@ -194,6 +187,23 @@ FlagGroup test_flags(Options& o) {
            {"--fast-math", "", "Allow TF32 and approximations", set(o.compile.fast_math)}}};
 }
 
+FlagGroup tune_flags(Options& o) {
+  return {
+      "Tuning",
+      {{"--budget", "TIME", "How long to search: 500ms, 90s, 5m, 1h (60s; no limit with --exhaustive-tune)",
+        [&o](const Words& words) { o.budget_ms = parse_milliseconds(words[0]); }}}};
+}
+
+FlagGroup conv_target_flags(Options& o) {
+  o.compile.fast_math = false;
+  FlagGroup group = target_flags(o);
+  std::erase_if(group.flags, [](const Flag& flag) {
+    return flag.names != "--gpu" && flag.names != "--cpu" && flag.names != "--threads";
+  });
+  group.flags.push_back({"--fast-math", "", "Allow TF32", set(o.compile.fast_math)});
+  return group;
+}
+
 FlagGroup operator_flags(Options& o) {
   return {"Options", {{"name", "NAME", "Show this operator's default attributes", append(o.operands)}}};
 }
@@ -225,7 +235,6 @@ FlagGroup refused_flags() {
          "Ferrule does not save or load compiled programs yet; give it the ONNX file");
   refuse({"--tf", "--nhwc", "--nchw", "--output-names"},
          "this is for TensorFlow graphs, which Ferrule does not read yet");
-  refuse({"--exhaustive-tune"}, "Ferrule does not tune kernels yet");
   refuse({"--mlir"}, "Ferrule has no MLIR; FERRULE_DISABLE_SOLVERS chooses among its solvers");
   refuse({"--cpp", "--py", "--python"},
          "this writes code for MIGraphX's own API; --text shows Ferrule's graph");

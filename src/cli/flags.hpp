@@ -6,6 +6,8 @@
 
 namespace ferrule::cli {
 
+constexpr int64_t max_iterations = 1'000'000;
+
 FlagGroup model_flags(Options& options);
 FlagGroup graph_flags(Options& options);
 FlagGroup input_flags(Options& options);
@@ -15,6 +17,11 @@ FlagGroup timing_flags(Options& options);
 FlagGroup report_flags(Options& options);
 FlagGroup verify_flags(Options& options);
 FlagGroup test_flags(Options& options);
+FlagGroup tune_flags(Options& options);
+FlagGroup conv_problem_flags(Options& options);
+FlagGroup conv_run_flags(Options& options);
+FlagGroup conv_target_flags(Options& options);
+FlagGroup conv_other_flags(Options& options);
 FlagGroup operator_flags(Options& options);
 FlagGroup list_flags(Options& options);
 FlagGroup db_flags(Options& options);

@@ -74,6 +74,7 @@ std::string report_json(const Profile& p) {
        {{"import", p.import_ms},
         {"start_device", p.setup.start_device},
         {"compile", p.setup.compile},
+        {"search", p.setup.search},
         {"bind", p.setup.bind},
         {"weights", p.setup.weights}}},
       {"weight_bytes", p.weight_bytes},

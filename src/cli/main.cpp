@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
 
 #include "base/log.hpp"
 #include "base/parallel.hpp"
@@ -19,9 +20,18 @@ struct Command {
   std::string name, purpose;
   bool (*run)(const Options&);
   std::vector<FlagGroup (*)(Options&)> groups;
+  /// For a `conv` command, the type that its name stands for.
+  std::optional<DType> conv_type = std::nullopt;
+
+  bool has(FlagGroup (*group)(Options&)) const { return std::ranges::count(groups, group) > 0; }
 
   std::vector<FlagGroup> flags(Options& options) const {
-    std::vector<FlagGroup> all = {refused_flags()};
+    std::vector<FlagGroup> all;
+    if (conv_type) {
+      options.conv.dtype = *conv_type;
+    } else {
+      all.push_back(refused_flags());
+    }
     for (const auto group : groups) all.push_back(group(options));
     all.push_back(log_flags(options));
     return all;
@@ -32,6 +42,7 @@ std::vector<Command> all_commands() {
   const auto compiling = [](auto... more) {
     return std::vector{model_flags, graph_flags, input_flags, target_flags, more...};
   };
+  const std::vector conv = {conv_problem_flags, conv_run_flags, conv_target_flags, conv_other_flags};
   return {
       {"run", "Run a model once and show its outputs", run_command, compiling(run_flags)},
       {"perf", "Time a model and each of its steps", perf_command,
@@ -40,6 +51,14 @@ std::vector<Command> all_commands() {
       {"verify", "Compare a target with the reference interpreter", verify_command, compiling(verify_flags)},
       {"test", "Run folders in ONNX's test-data layout", test_command, {test_flags, target_flags}},
       {"compile", "Compile a model and show its plan", compile_command, compiling()},
+      {"tune", "Search for a model's quickest solvers, and remember them", tune_command,
+       compiling(tune_flags)},
+      {"explain", "Show each step's solver, and why no other has it", explain_command, compiling()},
+      {"conv", "Find, time and verify one fp32 convolution, as MIOpenDriver does", conv_command, conv,
+       DType::F32},
+      {"convfp16", "The same as conv, in fp16", conv_command, conv, DType::F16},
+      {"convbfp16", "The same as conv, in bf16", conv_command, conv, DType::BF16},
+      {"convint8", "The same as conv, in int8 and forward only", conv_command, conv, DType::I8},
       {"read", "Show a model as Ferrule's graph", read_command, {model_flags, graph_flags}},
       {"params", "List a model's inputs", params_command, {model_flags}},
       {"onnx", "List the ONNX operators that can be imported", onnx_command, {list_flags}},
@@ -51,7 +70,7 @@ std::vector<Command> all_commands() {
 
 void print_help() {
   print("Ferrule compiles and runs ONNX models.\n\nUsage: ferrule COMMAND [MODEL] [FLAGS]\n\nCommands:");
-  for (const Command& command : all_commands()) print("  {:<10}{}", command.name, command.purpose);
+  for (const Command& command : all_commands()) print("  {:<11}{}", command.name, command.purpose);
   print("\n`ferrule COMMAND --help` lists a command's flags, and `ferrule --version` shows the version.");
 }
 
@@ -63,7 +82,7 @@ Command find_command(const std::string& word) {
   }
   if (word == "tf") fail("tf: Ferrule does not read TensorFlow graphs yet");
   if (word == "roctx") fail("roctx: this is for ROCm's profiler; `ferrule perf` times each step");
-  if (word == "conv") fail("conv: Ferrule has no driver for single convolutions yet");
+  if (word == "convfp8" || word == "convbfp8") fail("{}: Ferrule has no fp8 convolutions", word);
   if (word == "--ort-sha") fail("--ort-sha: Ferrule is not paired with an ONNX Runtime build");
   const std::string suggestion = did_you_mean(word, names);
   fail("{} is not a command{}", quote(word),
@@ -90,6 +109,8 @@ Words flag_names(const Command& command) {
   const std::string flag = word.substr(0, word.find('='));
   Words owners;
   for (const Command& other : all_commands()) {
+    // MIOpenDriver uses nearly every letter, for other things than the other commands do.
+    if (other.conv_type && (flag.size() == 2 || other.name != "conv")) continue;
     if (std::ranges::count(flag_names(other), flag) > 0) owners.push_back(other.name);
   }
   if (!owners.empty()) fail("{} is not a flag of `{}`, but of {}", flag, command.name, join(owners));
@@ -106,7 +127,20 @@ void move_model_first(Words& words) {
     std::rotate(words.begin(), model, model + 1);
 }
 
-bool run_words(Words words) {
+bool names_miopen_driver(const std::string& path) {
+  return std::filesystem::path(path).filename() == "MIOpenDriver";
+}
+
+/// The program's bare name, then its words. A line from a log may be pasted whole after `ferrule`.
+Words normalized(Words line) {
+  if (line.size() > 1 && names_miopen_driver(line[1])) line.erase(line.begin());
+  if (line.empty()) line.emplace_back();
+  line[0] = names_miopen_driver(line[0]) ? "MIOpenDriver" : "ferrule";
+  return line;
+}
+
+bool run_line(const Words& line) {
+  Words words(line.begin() + 1, line.end());
   set_log_level(
       static_cast<LogLevel>(integer_setting(Setting::LogLevel).value_or(static_cast<int>(LogLevel::Info))));
   if (words.empty() || words[0] == "-h" || words[0] == "--help" || words[0] == "help") {
@@ -119,10 +153,11 @@ bool run_words(Words words) {
   }
   const Command command = find_command(words[0]);
   words.erase(words.begin());
-  const bool takes_model = std::ranges::count(command.groups, &model_flags) > 0;
+  const bool takes_model = command.has(model_flags);
   if (takes_model) move_model_first(words);
 
   Options options;
+  options.command_line = line;
   const ParsedWords parsed =
       parse_words("ferrule " + command.name, command.purpose, command.flags(options), words);
   if (!parsed.help.empty()) {
@@ -136,6 +171,7 @@ bool run_words(Words words) {
   check_combination(options);
   for (const std::string& path : options.log_files) add_log_file(path);
   check_environment();
+  if (command.conv_type || command.has(target_flags)) check_search_settings();
   const ThreadLimit threads(options.compile.threads);
   try {
     return command.run(options);
@@ -152,11 +188,11 @@ ExitStatus report(ExitStatus status, std::string_view message) {
   return status;
 }
 
-ExitStatus run_guarded(const Words& words) {
+ExitStatus run_guarded(const Words& line) {
   // Until the level is settled, a malformed setting must not be read again while it is being reported.
   set_log_level(LogLevel::Info);
   try {
-    const bool passed = run_words(words);
+    const bool passed = run_line(normalized(line));
     if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
       return report(Failure, "cannot write to stdout");
     return passed ? Success : Failure;
@@ -172,4 +208,4 @@ ExitStatus run_guarded(const Words& words) {
 }  // namespace
 }  // namespace ferrule::cli
 
-int main(int argc, char** argv) { return ferrule::cli::run_guarded({argv + 1, argv + argc}); }
+int main(int argc, char** argv) { return ferrule::cli::run_guarded({argv, argv + argc}); }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "api/compile.hpp"
+#include "cli/conv/options.hpp"
 
 namespace ferrule::cli {
 
@@ -16,6 +17,8 @@ struct ShapeFlags {
 
 /// Everything that a command line says.
 struct Options {
+  /// As it was typed, from the program's name on.
+  std::vector<std::string> command_line;
   /// The model, the test folders or the operator.
   std::vector<std::string> operands;
   bool builtin_model = false;
@@ -45,6 +48,9 @@ struct Options {
   bool per_instruction = false;
   bool reduce = false;
   bool bisect = false;
+
+  std::optional<double> budget_ms;
+  ConvOptions conv;
 
   std::vector<std::string> log_files;
 };

@@ -15,17 +15,14 @@ std::shared_ptr<const Program> compile_with_flags(Graph graph, const Options& op
   return compile(std::move(graph), options.compile);
 }
 
-std::string target_line(const Target& target) {
-  return format("Target: {} ({})", target.name(), target.device().description());
-}
-
 void log_setup(const Session& session) {
   const SetupTimes times = session.context.times();
   log(LogLevel::Info, "Compilation time: {:.1f}ms",
-      session.import_ms + times.start_device + times.compile + times.bind + times.weights);
+      session.import_ms + times.start_device + times.compile + times.search + times.bind + times.weights);
   log(LogLevel::Info,
-      "  import {:.1f}ms, start device {:.1f}ms, compile {:.1f}ms, bind {:.1f}ms, weights {:.1f}ms",
-      session.import_ms, times.start_device, times.compile, times.bind, times.weights);
+      "  import {:.1f}ms, start device {:.1f}ms, compile {:.1f}ms, search {:.1f}ms, bind {:.1f}ms, weights "
+      "{:.1f}ms",
+      session.import_ms, times.start_device, times.compile, times.search, times.bind, times.weights);
   log(LogLevel::Info, "Memory: {} bytes of weights, {} bytes of scratch", session.context.weight_bytes(),
       session.context.scratch_bytes());
 }
@@ -75,6 +72,20 @@ std::string Session::plan_text() const {
   std::string text;
   for (size_t step = 0; step < context.steps().size(); ++step) text += step_line(step) + '\n';
   return text;
+}
+
+std::string target_line(const Target& target) {
+  return format("Target: {} ({})", target.name(), target.device().description());
+}
+
+std::string candidate_name(const Candidate& candidate) {
+  return format("{}{}{}", candidate.solver->name(), candidate.configuration.empty() ? "" : " ",
+                candidate.configuration);
+}
+
+std::string describe_candidate(const Candidate& candidate) {
+  return format("{}: {:.4g} ms ({}{}{})", candidate_name(candidate), candidate.ms, name_of(candidate.basis),
+                candidate.note.empty() ? "" : "; ", candidate.note);
 }
 
 std::unique_ptr<Session> start_session(const Options& options) {

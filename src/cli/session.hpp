@@ -25,6 +25,13 @@ struct Session {
   double import_ms = 0;
 };
 
+/// "Target: cpu (...)".
+std::string target_line(const Target& target);
+/// The solver, and its configuration if it has one.
+std::string candidate_name(const Candidate& candidate);
+/// That, with its time and where the time comes from.
+std::string describe_candidate(const Candidate& candidate);
+
 /// Loads and compiles the model, prints the target and logs what that cost.
 std::unique_ptr<Session> start_session(const Options& options);
 

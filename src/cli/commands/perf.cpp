@@ -30,7 +30,7 @@ Profile describe_session(const Session& session, const Options& options) {
   const Bindings bindings = program.signature().bind(session.inputs);
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
-    const auto& [launch, solver] = session.context.steps()[i];
+    const auto& [launch, solver, ranking] = session.context.steps()[i];
     profile.steps.push_back({.text = describe_step(plan, i),
                              .group = options.detailed ? detailed_group(plan, step, bindings) : step.group,
                              .solver = std::string(solver),
