@@ -2,6 +2,7 @@
 
 Peers compile side by side; then everything is timed one at a time, the two sides taking turns.
 Speed is the peer's time over Ferrule's. The error is against PyTorch in strict fp32.
+Ferrule runs with an empty user database.
 """
 
 import argparse
@@ -9,11 +10,9 @@ import contextlib
 import sys
 import tempfile
 
-import numpy as np
-
-from bench.accuracy import FP16_BOUND, judge, spot_sample
+from bench.accuracy import FP16_BOUND
 from bench.files import RowFiles
-from bench.harness import add_round, judge_against_pytorch, make_parser, write_files
+from bench.harness import add_round, judge_against_pytorch, judge_against_spots, make_parser, write_files
 from bench.peer_process import PeerProcess
 from bench.perf import Ferrule, Perf
 from bench.results import Results
@@ -56,8 +55,7 @@ class Benchmark:
         with self.results.step(label, "Ferrule") as figures, tempfile.TemporaryDirectory() as cache:
             for cold in [True, False] if self.options.warm else [True]:
                 perf = self.run_ferrule(files, label, {"FERRULE_CACHE_DIR": cache} | variant, cold)
-            spots = np.load(files.prepared / "spots.npz")
-            figures |= judge(spot_sample(perf.output), spots["timed"], spots["other"], FP16_BOUND)
+            figures |= judge_against_spots(files, perf.output, FP16_BOUND)
 
     def compile_peers(self, peers: list[PeerProcess]) -> None:
         for stage, together in [("write_references", True), ("search", False), ("compile", True)]:

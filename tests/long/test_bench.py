@@ -14,7 +14,8 @@ def bench(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bench")
 
     def run(name, *args, status=0):
-        places = [f"--{place}={folder / place}" for place in ("prepared", "work", "out")]
+        wanted = ["out"] if name == "conv" else ["prepared", "work", "out"]
+        places = [f"--{place}={folder / place}" for place in wanted]
         command = [sys.executable, "-m", f"bench.{name}", f"--ferrule={BINARY}", "--rounds=1", *places, *args]
         assert subprocess.run(command, cwd=ROOT, check=False).returncode == status
         return json.loads((folder / f"out/{name}.json").read_text())
@@ -49,3 +50,18 @@ def test_beside_onnx_runtime(bench):
     [row] = bench("cpu", "tiny-bert")
     assert row["accurate"]
     assert row["weight_bytes"] < row["peak_bytes"] < row["limit_bytes"]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_convolution_find_beside_pytorch(bench, device):
+    rows = bench("conv", "tiny", "--device", device, "--rounds=2")
+    assert [row["row"] for row in rows] == ["tiny forward", "tiny data", "tiny weights"]
+    for row in rows:
+        assert row["accurate"] and row["timed"] > 0 and row["solver"].startswith("Conv")
+        assert len(row["ferrule_rounds_ms"]) == len(row["peer_rounds_ms"]) == 2
+
+
+def test_tuned_beside_untuned(bench):
+    [row] = bench("tuning", "tiny-bert", "--device=cpu", "--budget=2")
+    assert row["accurate"]
+    assert row["timed"] > 0 == row["setup_ms"]["search"]
