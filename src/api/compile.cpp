@@ -1,5 +1,6 @@
 #include "api/compile.hpp"
 
+#include "api/conv_commands.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "base/settings.hpp"
@@ -63,10 +64,14 @@ std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& option
   const Stopwatch watch;
   std::shared_ptr<Target> target = open_target(options.target, options.threads);
   SetupTimes times = {.start_device = watch.milliseconds()};
+  auto log_open_convolutions =
+      is_enabled(Setting::LogConvCommands) ? log_conv_commands(graph, options.precision) : nullptr;
   Plan plan = make_plan(std::move(graph), *target, options);
   times.compile = watch.milliseconds() - times.start_device;
-  return std::make_shared<const Program>(std::move(plan), std::move(target), options.threads,
-                                         options.exhaustive_tune, times);
+  auto program = std::make_shared<Program>(std::move(plan), std::move(target), options.threads,
+                                           options.exhaustive_tune, times);
+  program->watch_binds(std::move(log_open_convolutions));
+  return program;
 }
 
 }  // namespace ferrule

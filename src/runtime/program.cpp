@@ -83,6 +83,7 @@ Program::~Program() = default;
 
 std::vector<BoundStep> Program::bind(const Bindings& bindings, SetupTimes& times) const {
   const std::lock_guard lock(mutex_);
+  if (watcher_) watcher_(bindings);
   // One at a time, since ranking may mean timing.
   std::vector<std::shared_ptr<const Ranking>> rankings(choices_.size());
   for (size_t i = 0; i < choices_.size(); ++i) {

@@ -47,6 +47,8 @@ class Program {
 
   /// Adds the time spent on timing candidates to `times.search`.
   std::vector<BoundStep> bind(const Bindings& bindings, SetupTimes& times) const;
+  /// Has each later bind call `watcher` first, unless that is null.
+  void watch_binds(std::function<void(const Bindings&)> watcher) { watcher_ = std::move(watcher); }
   WeightStore& weights() const { return *weights_; }
 
  private:
@@ -56,6 +58,7 @@ class Program {
   int threads_;
   bool exhaustive_tune_;
   SetupTimes times_;
+  std::function<void(const Bindings&)> watcher_;
   mutable std::mutex mutex_;
   std::vector<std::unique_ptr<Choice>> choices_;
   std::vector<size_t> choice_of_step_;
