@@ -101,7 +101,7 @@ class Parser {
         default: reader.skip();
       }
     }
-    return {{domain, name, overload}, std::move(function)};
+    return {Names{domain, name, overload}, std::move(function)};
   }
 
   NodeProto node(Reader reader, int depth) {
