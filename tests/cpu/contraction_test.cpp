@@ -1,4 +1,4 @@
-// Each case runs on our own micro-kernel, and then on whatever the build prefers.
+// Each case runs on our own micro-kernel, and then on oneDNN where the build has it and it has a kernel.
 #include <algorithm>
 #include <cmath>
 
@@ -17,7 +17,7 @@ std::string typed(std::string text, std::string_view dtype) {
 void expect_matches(const std::string& text) {
   for (const std::string_view dtype : {"f32", "f16", "bf16"}) {
     expect_matches_reference(typed(text, dtype), {.solver = "gemm", .without = "onednn"});
-    expect_matches_reference(typed(text, dtype), {.solver = ""});
+    expect_matches_reference(typed(text, dtype), {.solver = "", .without = "gemm"});
   }
 }
 
@@ -82,7 +82,7 @@ TEST(Conv, Geometries) {
 }
 
 std::string residual_block(std::string_view weights, int groups) {
-  return format(R"(input %x: T[1, 10, 10, 32]
+  return format(R"(input %x: T[1, 10, 13, 32]
                    %y = conv[strides=[1, 1], pad_before=[1, 1], pad_after=[1, 1], groups={}](%x, T{}{{random 1 in [-0.1, 0.1]}})
                    output y = relu(add(add(%y, T[32]{{random 2}}), %x)))",
                 groups, weights);
@@ -95,18 +95,36 @@ TEST(Conv, BiasResidualAndRelu) {
 }
 
 TEST(Conv, AFusedReluKeepsANan) {
-  const Tensor x = random_tensor(DType::F32, {1, 10, 10, 32}, 1);
+  const Tensor x = random_tensor(DType::F32, {1, 10, 13, 32}, 1);
   x.data<float>()[1234] = NAN;
   for (const std::string& text : {residual_block("[32, 3, 3, 32]", 1), residual_block("[32, 3, 3, 1]", 32)}) {
-    expect_matches_reference(typed(text, "f32"), {.solver = "", .inputs = {x}});
+    expect_matches_reference(typed(text, "f32"), {.solver = "", .without = "gemm", .inputs = {x}});
+    expect_matches_reference(typed(text, "f32"), {.solver = "gemm", .without = "onednn", .inputs = {x}});
   }
 }
 
-TEST(Conv, OneDnnTakesDepthwiseWork) {
+TEST(Conv, WinogradRunsOnlyUnderFastMath) {
+  constexpr std::string_view cases[][3] = {
+      {"[1, 14, 14, 256]", "[32, 3, 3, 256]", "pad_before=[1, 1], pad_after=[1, 1]"},
+      {"[3, 11, 17, 32]", "[80, 3, 3, 32]", "pad_before=[0, 2], pad_after=[0, 1]"},
+      {"[1, 1, 130, 48]", "[32, 3, 3, 48]", "pad_before=[1, 0], pad_after=[1, 0]"},
+  };
+  for (const auto& [x, w, pads] : cases) {
+    const std::string text =
+        format("input %x: f32{}\noutput y = conv[strides=[1, 1], {}](%x, f32{}{{random 1}})", x, pads, w);
+    expect_matches_reference(text, {.solver = "winograd", .fast_math = true});
+    expect_matches_reference(text, {.solver = "gemm", .without = "onednn"});
+  }
+  expect_matches_reference(typed(residual_block("[32, 3, 3, 32]", 1), "f32"),
+                           {.solver = "winograd", .fast_math = true});
+}
+
+TEST(Conv, OneDnnTakesPlainAndDepthwiseWindows) {
   if (std::ranges::count(make_cpu_target(1)->solvers(), "onednn", &Solver::name) == 0) {
     GTEST_SKIP() << "built without oneDNN";
   }
   expect_matches_reference(typed(residual_block("[32, 3, 3, 1]", 32), "f32"), {.solver = "onednn"});
+  expect_matches_reference(typed(residual_block("[32, 3, 3, 32]", 1), "f32"), {.solver = "onednn"});
 }
 
 }  // namespace

@@ -21,12 +21,12 @@ class WithoutSolver {
   static constexpr const char* variable = "FERRULE_DISABLE_SOLVERS";
 };
 
-std::shared_ptr<const Program> compile_for(const std::string& text, const cpu::Host& host) {
+std::shared_ptr<const Program> compile_for(const std::string& text, const cpu::Host& host, bool fast_math) {
   const std::shared_ptr<Target> target = cpu::make_target(host);
   Graph graph = parse_graph(text);
-  optimize(graph, {.fast_math = false,
-                   .claims = [&](const Node& node) { return has_solver(node, *target, false); }});
-  return std::make_shared<const Program>(fuse(graph, *target, false), target, host.threads, SetupTimes());
+  optimize(graph, {.fast_math = fast_math,
+                   .claims = [&](const Node& node) { return has_solver(node, *target, fast_math); }});
+  return std::make_shared<const Program>(fuse(graph, *target, fast_math), target, host.threads, SetupTimes());
 }
 
 bool same_bits(const Tensor& a, const Tensor& b) {
@@ -45,7 +45,7 @@ void expect_matches_reference(const std::string& text, const Trial& trial) {
     Tensors serial;
     for (const int threads : {1, 3}) {
       SCOPED_TRACE(format("{} on {} threads", simd.name, threads));
-      Context context(compile_for(text, {simd, threads}));
+      Context context(compile_for(text, {simd, threads}, trial.fast_math));
       const Tensors actual = context.run(inputs);
       ASSERT_TRUE(is_close(actual, expected, trial.tolerance));
       const auto uses = [&](std::string_view solver) {
@@ -60,7 +60,7 @@ void expect_matches_reference(const std::string& text, const Trial& trial) {
 }
 
 Tensors run_on_cpu(const std::string& text, const Tensors& inputs) {
-  return Context(compile_for(text, {cpu::supported_simd().front(), 2})).run(inputs);
+  return Context(compile_for(text, {cpu::supported_simd().front(), 2}, false)).run(inputs);
 }
 
 }  // namespace ferrule

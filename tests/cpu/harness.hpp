@@ -8,6 +8,7 @@ namespace ferrule {
 struct Trial {
   /// The solver that some step must use, and the one to leave out.
   std::string_view solver = "tiles", without = {};
+  bool fast_math = false;
   Bindings sizes = {};
   /// Random if empty.
   Tensors inputs = {};

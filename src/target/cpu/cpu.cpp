@@ -41,6 +41,18 @@ class HostSolver : public Solver {
   Host host_;
 };
 
+/// Ahead of oneDNN, the micro-kernel takes only what it does better. On plain f32 products it is as fast or
+/// faster, and has no code to generate and no weights to pack again when the sizes change.
+[[maybe_unused]] Refusal unless_plain_product(const Problem& problem) {
+  const auto* matmul = problem.as<MatMulProblem>();
+  const auto* conv = problem.as<ConvProblem>();
+  const bool is_pointwise =
+      conv && conv->conv.groups == 1 && product(conv->w.shape) == conv->w.shape[0] * conv->w.shape.back();
+  if ((!matmul && !is_pointwise) || (matmul ? matmul->a : conv->x).dtype != DType::F32)
+    return "not a plain f32 product";
+  return gemm_method.refusal(problem);
+}
+
 class CpuTarget : public Target {
  public:
   explicit CpuTarget(const Host& host)
@@ -50,7 +62,10 @@ class CpuTarget : public Target {
     const auto add = [&](const Method& method) {
       solvers_.push_back(std::make_unique<HostSolver>(method, host));
     };
+    add(winograd_method);
 #ifdef FERRULE_ONEDNN
+    static const Method plain_products = {gemm_method.name, unless_plain_product, gemm_method.launch};
+    add(plain_products);
     add(onednn_method);
 #endif
     add(gemm_method);

@@ -44,6 +44,27 @@ inline int64_t useful_threads(const Host& host, double cycles) {
   return static_cast<int64_t>(std::clamp<double>(cycles / least_cycles, 1, host.threads));
 }
 
+/// Rows cut into blocks of nearly equal size.
+struct Blocks {
+  int64_t rows = 0, count = 1;
+
+  /// As few as `most` rows each allows; or more, down to `least` rows each, if that is what it takes to give
+  /// the threads equal loads of the `tasks` that each block makes.
+  static Blocks balanced(int64_t rows, int64_t most, int64_t least, int64_t tasks, int64_t threads) {
+    int64_t count = divide_up(rows, most);
+    while (count * tasks % threads != 0 && count * tasks < 16 * threads && rows / (count + 1) >= least)
+      ++count;
+    return {rows, count};
+  }
+
+  int64_t largest() const { return divide_up(rows, count); }
+  /// A block's first row, and how many it has.
+  std::pair<int64_t, int64_t> operator[](int64_t block) const {
+    const int64_t first = rows * block / count;
+    return {first, rows * (block + 1) / count - first};
+  }
+};
+
 /// Tasks of like cost, in one range for each thread.
 struct Shares {
   int64_t tasks = 0, threads = 1, scratch_bytes = 0;

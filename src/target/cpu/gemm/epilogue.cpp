@@ -47,23 +47,26 @@ void Epilogue::finish(PanelProduct product, const Block& block, const Arguments&
   }
   product.addends = {addends, end};
   product.least = least_, product.most = most_;
-  const Elements output = output_.at(arguments.outputs[0]) + block.first;
-  if (in_registers_ == chain_.size() && output.dtype() == DType::F32) {
-    product.c = output.data<float>(), product.c_stride = block.stride;
-    return simd_.multiply(product);
-  }
-
+  const bool is_whole_chain = in_registers_ == chain_.size() && output_.dtype() == DType::F32;
+  if (is_whole_chain)
+    product.c = static_cast<float*>(arguments.outputs[0]) + block.first, product.c_stride = block.stride;
   simd_.multiply(product);
-  for (const Link& link : std::span(chain_).subspan(in_registers_)) {
+  if (!is_whole_chain) apply(product.c, block, arguments, spare, in_registers_);
+}
+
+void Epilogue::apply(float* sums, const Block& block, const Arguments& arguments, float* spare,
+                     size_t first) const {
+  for (const Link& link : std::span(chain_).subspan(first)) {
     Lanes operand(&link.scalar, true);
     if (reads_tensor(link.operand)) {
-      const auto [first, stride] = link.rows_in(block, arguments);
-      copy_lines(simd_, first, stride, spare, block.columns, block.rows, block.columns);
+      const auto [start, stride] = link.rows_in(block, arguments);
+      copy_lines(simd_, start, stride, spare, block.columns, block.rows, block.columns);
       operand = spare;
     }
-    link.kernel(product.c, operand, {}, product.c, block.rows * block.columns);
+    link.kernel(sums, operand, {}, sums, block.rows * block.columns);
   }
-  copy_lines(simd_, product.c, block.columns, output, block.stride, block.rows, block.columns);
+  copy_lines(simd_, sums, block.columns, output_.at(arguments.outputs[0]) + block.first, block.stride,
+             block.rows, block.columns);
 }
 
 }  // namespace ferrule::cpu

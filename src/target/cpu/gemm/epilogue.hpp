@@ -20,6 +20,9 @@ class Epilogue {
   /// Runs `product`, the last piece of a block whose earlier sums are dense in `product.c`, and writes the
   /// output. `spare` has room for another block.
   void finish(PanelProduct product, const Block& block, const Arguments& arguments, float* spare) const;
+  /// Runs the chain from link `first` on over finished sums, and writes the output.
+  void apply(float* sums, const Block& block, const Arguments& arguments, float* spare,
+             size_t first = 0) const;
 
  private:
   struct Link {

@@ -10,7 +10,7 @@ namespace {
 
 /// A panel is read from memory once for each block of rows, so blocks are tall; this many rows of sums still
 /// fit the first-level cache.
-constexpr int64_t most_block_rows = 144;
+constexpr int64_t most_block_rows = 144, least_block_rows = 24;
 /// A piece of a panel, and the next one on its way, stay in the second-level cache beside the rows.
 constexpr int64_t most_piece_depth = 384;
 
@@ -97,7 +97,8 @@ class GemmLaunch : public Launch {
   }
 
   std::string detail() const override {
-    return format("{}x{}x{}{}", block_rows_, simd_.panel_width, pieces_[0].depth, staging_ ? ", staged" : "");
+    return format("{}x{}x{}{}", blocks_.largest(), simd_.panel_width, pieces_[0].depth,
+                  staging_ ? ", staged" : "");
   }
 
  private:
@@ -108,23 +109,20 @@ class GemmLaunch : public Launch {
   void divide_work(const Host& host) {
     const double products = static_cast<double>(batches_ * rows_) * static_cast<double>(panels_.size());
     const int64_t threads = useful_threads(host, products / static_cast<double>(simd_.lanes));
-    const auto tasks = [&] { return batches_ * blocks_ * panels_.count(); };
-    // Shorter blocks, if that is what it takes to give the threads equal loads.
-    blocks_ = divide_up(rows_, most_block_rows);
-    while (tasks() % threads != 0 && tasks() < 16 * threads && rows_ / (blocks_ + 1) >= 24) ++blocks_;
-    block_rows_ = divide_up(rows_, blocks_);
+    blocks_ = Blocks::balanced(rows_, most_block_rows, least_block_rows, batches_ * panels_.count(), threads);
+    const int64_t tasks = batches_ * blocks_.count * panels_.count();
 
     Scratch scratch;
-    sums_ = scratch.reserve_floats(block_rows_ * simd_.panel_width);
-    spare_ = scratch.reserve_floats(block_rows_ * simd_.panel_width);
+    sums_ = scratch.reserve_floats(blocks_.largest() * simd_.panel_width);
+    spare_ = scratch.reserve_floats(blocks_.largest() * simd_.panel_width);
     piece_ = scratch.reserve_floats(pieces_[0].depth * simd_.panel_width);
-    shares_ = {tasks(), std::min(threads, tasks()), scratch.bytes()};
+    shares_ = {tasks, std::min(threads, tasks), scratch.bytes()};
   }
 
   Task task_at(int64_t index) const {
-    const int64_t block = index / panels_.count() % blocks_, row = rows_ * block / blocks_;
-    return {index / panels_.count() / blocks_, row, rows_ * (block + 1) / blocks_ - row,
-            index % panels_.count() * simd_.panel_width};
+    const int64_t block = index / panels_.count();
+    const auto [row, rows] = blocks_[block % blocks_.count];
+    return {block / blocks_.count, row, rows, index % panels_.count() * simd_.panel_width};
   }
 
   Block block_of(const Task& task) const {
@@ -185,7 +183,7 @@ class GemmLaunch : public Launch {
   int64_t staged_bytes_ = 0;
   /// For each offset in the constant, where that matrix starts once packed.
   std::map<int64_t, int64_t> packed_starts_;
-  int64_t blocks_ = 0, block_rows_ = 0;
+  Blocks blocks_;
   /// Places in the scratch memory.
   int64_t sums_ = 0, spare_ = 0, piece_ = 0;
   Shares shares_;

@@ -9,8 +9,6 @@ namespace ferrule::cpu::HWY_NAMESPACE {
 constexpr int tile_rows = 6;
 constexpr int panel_vectors = HWY_TARGET <= HWY_AVX3 ? 4 : 2;
 
-#define FERRULE_EACH(i, count) HWY_UNROLL(6) for (int i = 0; i < (count); ++i)
-
 template <int rows, int vectors>
 void multiply_tile(const PanelProduct& p, int64_t row, uintptr_t upcoming, int64_t upcoming_step) {
   Floats sums[rows][vectors];
@@ -70,8 +68,6 @@ void multiply_tile(const PanelProduct& p, int64_t row, uintptr_t upcoming, int64
     }
   }
 }
-
-#undef FERRULE_EACH
 
 template <int... i>
 constexpr auto tile_kernels(std::integer_sequence<int, i...> /*shapes*/) {

@@ -16,18 +16,23 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+// A short loop that must unroll, so that the arrays it indexes live in registers.
+#define FERRULE_EACH(i, count) HWY_UNROLL(6) for (int i = 0; (i) < (count); ++(i))
+
 // The others build on this one.
 #include "target/cpu/simd/math-inl.hpp"
 
 #include "target/cpu/simd/convert-inl.hpp"
 #include "target/cpu/simd/multiply-inl.hpp"
 #include "target/cpu/simd/pointwise-inl.hpp"
+#include "target/cpu/simd/winograd-inl.hpp"
 
 namespace ferrule::cpu::HWY_NAMESPACE {
 
 constexpr Simd kernels(std::string_view name) {
-  return {name,       lanes,          panel_vectors * lanes, vector_map, vector_fold, vector_conversion,
-          add_to_f64, multiply_panel, exponentiate_scores};
+  return {
+      name,       lanes,          panel_vectors * lanes, vector_map,     vector_fold,    vector_conversion,
+      add_to_f64, multiply_panel, exponentiate_scores,   winograd_input, winograd_output};
 }
 
 }  // namespace ferrule::cpu::HWY_NAMESPACE

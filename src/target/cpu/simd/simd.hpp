@@ -67,6 +67,10 @@ struct PanelProduct {
   int64_t upcoming_bytes = 0;
 };
 
+/// Winograd's points are 0, infinity and these with either sign. They round several times less than 1 and 2
+/// do.
+inline constexpr float winograd_a = 0.625F, winograd_b = 1.5F;
+
 struct Simd {
   std::string_view name;
   /// Floats in a vector.
@@ -85,6 +89,11 @@ struct Simd {
   /// Replaces `x` by `exp(s - max(s))`, where `s = scale * x + bias`, and returns the sum. It is 0 when every
   /// `s` is minus infinity.
   float (*exponentiate_scores)(float* x, float scale, Lanes bias, int64_t count);
+
+  /// 6x6 pixels to [36, channels] points, and such points to 4 lines of 4 pixels. Channels fill whole
+  /// vectors.
+  void (*winograd_input)(const float* const* pixels, int64_t channels, float* points);
+  void (*winograd_output)(const float* points, int64_t channels, float* pixels, int64_t line_stride);
 };
 
 /// Those that this processor runs, best first. The last runs anywhere.
