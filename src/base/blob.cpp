@@ -23,7 +23,7 @@ Blob::Blob(DType dtype, Shape shape, std::function<Tensor()> make) {
   std::string key;
   if (size <= small_size) {
     // The copy lets go of whatever file or blobs the recipe held.
-    const Tensor value = make().copy();
+    Tensor value = make().copy();
     key = describe(value) + digest({value.data<char>(), static_cast<size_t>(value.bytes())});
     make = [value] { return value; };
   } else {

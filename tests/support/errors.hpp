@@ -8,7 +8,7 @@ namespace ferrule {
 
 /// Whether `call` throws a Kind whose message contains `part`.
 template <class Kind = InputError>
-testing::AssertionResult fails_with(std::string_view part, auto call) {
+testing::AssertionResult fails_with(std::string_view part, const auto& call) {
   try {
     call();
   } catch (const Kind& error) {
