@@ -17,6 +17,7 @@
 #include <hwy/highway.h>
 
 // A short loop that must unroll, so that the arrays it indexes live in registers.
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name being declared.
 #define FERRULE_EACH(i, count) HWY_UNROLL(6) for (int i = 0; (i) < (count); ++(i))
 
 // The others build on this one.
