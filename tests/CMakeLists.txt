@@ -29,3 +29,7 @@ if(FERRULE_HAS_CUDA)
   ferrule_test(cuda target_cuda)
 endif()
 ferrule_test(targets api)
+
+# Our own kernels are tested on every instruction set in one process, but oneDNN chooses one as it starts.
+add_test(NAME cpu_onednn_avx2 COMMAND test_cpu --gtest_filter=MatMul.*:Conv.*)
+set_tests_properties(cpu_onednn_avx2 PROPERTIES ENVIRONMENT ONEDNN_MAX_CPU_ISA=AVX2)

@@ -6,7 +6,7 @@
 #include "ops/evaluate.hpp"
 #include "ops/text.hpp"
 #include "passes/pipeline.hpp"
-#include "runtime/context.hpp"
+
 #include "target/cpu/solvers.hpp"
 
 namespace ferrule {
@@ -59,8 +59,9 @@ void expect_matches_reference(const std::string& text, const Trial& trial) {
   }
 }
 
-Tensors run_on_cpu(const std::string& text, const Tensors& inputs) {
-  return Context(compile_for(text, {cpu::supported_simd().front(), 2}, false)).run(inputs);
+std::shared_ptr<const Program> compile_for_cpu(const std::string& text, std::string_view without) {
+  const WithoutSolver disabled(without);
+  return compile_for(text, {cpu::supported_simd().front(), 2}, true);
 }
 
 }  // namespace ferrule

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/context.hpp"
 #include "support/compare.hpp"
 #include "support/inputs.hpp"
 
@@ -19,7 +20,7 @@ struct Trial {
 /// three. Each must match the reference loops, and our own solvers must give the same bits on any threads.
 void expect_matches_reference(const std::string& text, const Trial& trial = {});
 
-/// On the best instruction set.
-Tensors run_on_cpu(const std::string& text, const Tensors& inputs);
+/// For the best instruction set and two threads, under fast math.
+std::shared_ptr<const Program> compile_for_cpu(const std::string& text, std::string_view without = {});
 
 }  // namespace ferrule

@@ -70,6 +70,21 @@ TEST(Tiles, Movement) {
   }
 }
 
+TEST(Tiles, PartsOfAConcat) {
+  const std::string parts =
+      "input %a: f32[300, 32]\ninput %b: f16[300, 7]\ninput %c: f32[300, 1]\ninput %s: f32[72]";
+  const std::string_view joined = "concat[1](%a, cast[f32](%b), %c, neg(%a))";
+  expect_matches(parts, format("relu(mul({}, %s))", joined));
+  // Along a row the parts cannot be pieces of their own, so they are masked.
+  expect_matches(parts, format("reduce[max, [1]](mul({}, %s))", joined));
+  expect_matches(parts, format("reduce[sum, [0]]({})", joined));
+}
+
+TEST(Tiles, MoreBordersThanPieces) {
+  expect_matches("input %x: f32[1, 30, 40, 3]",
+                 "window_reduce[max, [15, 15], pad_before=[7, 7], pad_after=[7, 7]](%x)");
+}
+
 TEST(Tiles, ReductionsAlongAndAcrossTheTile) {
   for (const std::string_view kind : {"sum", "mean", "max", "min"}) {
     for (const std::string_view dtype : {"f32", "bf16", "f64", "i32", "u64"}) {
@@ -138,7 +153,9 @@ TEST(Tiles, AnIndexOutOfRangeIsReported) {
     const Tensor table = random_tensor(DType::F32, {extent}, 1);
     for (const int64_t index : {extent, -extent - 1, INT64_MIN}) {
       const Tensor indices = Tensor::from_integers(DType::I64, {3}, {-1, index, 0});
-      EXPECT_TRUE(fails_with<RunError>(std::to_string(index), [&] { run_on_cpu(text, {table, indices}); }));
+      EXPECT_TRUE(fails_with<RunError>(std::to_string(index), [&] {
+        Context(compile_for_cpu(text)).run({table, indices});
+      }));
     }
   }
 }

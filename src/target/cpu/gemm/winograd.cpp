@@ -69,7 +69,7 @@ class WinogradLaunch : public Launch {
     const int64_t tiles = result_[0] * down_ * across_;
     if (tiles < least_tiles) fail<Declined>("too few tiles");
     const int64_t threads =
-        useful_threads(host, static_cast<double>(tiles) * static_cast<double>(panels_.size() / simd_.lanes));
+        useful_threads(host, static_cast<double>(tiles * panels_.size()) / static_cast<double>(simd_.lanes));
     blocks_ = Blocks::balanced(tiles, most_block_tiles, least_tiles, panels_.count(), threads);
     // The extra line keeps the tiles' rows out of each other's cache sets.
     for (int64_t i = 0; i <= most_block_tiles; ++i) rows_.push_back(i * (panels_.depth + 16));

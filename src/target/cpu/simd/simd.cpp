@@ -11,6 +11,8 @@
 #include <vector>
 
 #define HWY_DISABLED_TARGETS (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_DL)
+// Its assertions call into libhwy.
+#define HWY_IS_DEBUG_BUILD 0
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "target/cpu/simd/simd.cpp"
 #include <hwy/foreach_target.h>
@@ -18,7 +20,7 @@
 
 // A short loop that must unroll, so that the arrays it indexes live in registers.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name being declared.
-#define FERRULE_EACH(i, count) HWY_UNROLL(6) for (int i = 0; (i) < (count); ++(i))
+#define FERRULE_EACH(i, count) HWY_UNROLL(6) for (int i = 0; i < (count); ++i)
 
 // The others build on this one.
 #include "target/cpu/simd/math-inl.hpp"
