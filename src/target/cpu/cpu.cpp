@@ -48,8 +48,8 @@ class HostSolver : public Solver {
   const auto* conv = problem.as<ConvProblem>();
   const bool is_pointwise =
       conv && conv->conv.groups == 1 && product(conv->w.shape) == conv->w.shape[0] * conv->w.shape.back();
-  if ((!matmul && !is_pointwise) || (matmul ? matmul->a : conv->x).dtype != DType::F32)
-    return "not a plain f32 product";
+  if (!matmul && !is_pointwise) return "not a plain product";
+if ((matmul ? matmul->a : conv->x).dtype != DType::F32) return "not f32";
   return gemm_method.refusal(problem);
 }
 

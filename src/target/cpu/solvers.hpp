@@ -19,6 +19,7 @@ struct Method {
 extern const Method onednn_method;
 /// The same on our own micro-kernel, for f32 and the narrow floats.
 extern const Method gemm_method;
+/// 3x3 convolutions with fewer multiplications, under fast math.
 extern const Method winograd_method;
 extern const Method attention_method;
 /// Regions, and any contraction as a last resort.

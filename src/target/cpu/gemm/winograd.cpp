@@ -71,7 +71,10 @@ class WinogradLaunch : public Launch {
     const int64_t threads =
         useful_threads(host, static_cast<double>(tiles * panels_.size()) / static_cast<double>(simd_.lanes));
     blocks_ = Blocks::balanced(tiles, most_block_tiles, least_tiles, panels_.count(), threads);
-    // The extra line keeps the tiles' rows out of each other's cache sets.
+    const int64_t tasks = blocks_.count * panels_.count();
+// It is about three times as fast as a direct sum, which divides into many more tasks.
+if (3 * tasks < threads) fail<Declined>("too few tasks for the threads");
+// The extra line keeps the tiles' rows out of each other's cache sets.
     for (int64_t i = 0; i <= most_block_tiles; ++i) rows_.push_back(i * (panels_.depth + 16));
 
     Scratch scratch;
@@ -79,7 +82,7 @@ class WinogradLaunch : public Launch {
     products_ = scratch.reserve_floats(most_block_tiles * points * simd_.panel_width);
     pixels_ = scratch.reserve_floats(most_block_tiles * side * side * simd_.panel_width);
     spare_ = scratch.reserve_floats(most_block_tiles * side * simd_.panel_width);
-    const int64_t tasks = blocks_.count * panels_.count();
+    
     shares_ = {tasks, std::min(threads, tasks), scratch.bytes()};
   }
 

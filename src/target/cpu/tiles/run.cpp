@@ -44,8 +44,9 @@ class Interpreter {
       for (const Pass& pass : program_.passes) {
         execute(pass.once);
         if (pass.along_row.empty()) continue;
-        for (int64_t step = 0; step < program_.row_steps; ++step, advance(program_.row))
-          execute(pass.along_row);
+        for (int64_t step = 0; step < program_.row_steps; ++step, advance(program_.row)) {
+execute(pass.along_row);
+}
       }
     }
   }
@@ -233,8 +234,9 @@ class Interpreter {
       return own(op, false);
     }
     int64_t* each = listed(at);
-    for (int64_t i = 0; !valid.uniform() && i < count_; ++i)
-      each[i] = lane_of<float>(valid, i) != 0 ? each[i] : -1;
+    for (int64_t i = 0; !valid.uniform() && i < count_; ++i) {
+each[i] = lane_of<float>(valid, i) != 0 ? each[i] : -1;
+}
     gather_elements(input, each, transit_, count_);
     copy_elements(simd_, input.at(transit_), result, count_);
     return own(op, false);
