@@ -49,7 +49,7 @@ class HostSolver : public Solver {
   const bool is_pointwise =
       conv && conv->conv.groups == 1 && product(conv->w.shape) == conv->w.shape[0] * conv->w.shape.back();
   if (!matmul && !is_pointwise) return "not a plain product";
-if ((matmul ? matmul->a : conv->x).dtype != DType::F32) return "not f32";
+  if ((matmul ? matmul->a : conv->x).dtype != DType::F32) return "not f32";
   return gemm_method.refusal(problem);
 }
 

@@ -17,7 +17,7 @@ struct Matrix {
   Matrix from(int64_t row, int64_t column) const {
     return {first + (row * row_stride + column * column_stride), row_stride, column_stride};
   }
-bool has_f32_rows() const { return first.dtype() == DType::F32 && column_stride == 1; }
+  bool has_f32_rows() const { return first.dtype() == DType::F32 && column_stride == 1; }
 };
 
 /// `to[rows, width]`, dense and of any float type, becomes `from[rows, columns]` followed by columns of

@@ -72,9 +72,9 @@ class WinogradLaunch : public Launch {
         useful_threads(host, static_cast<double>(tiles * panels_.size()) / static_cast<double>(simd_.lanes));
     blocks_ = Blocks::balanced(tiles, most_block_tiles, least_tiles, panels_.count(), threads);
     const int64_t tasks = blocks_.count * panels_.count();
-// It is about three times as fast as a direct sum, which divides into many more tasks.
-if (3 * tasks < threads) fail<Declined>("too few tasks for the threads");
-// The extra line keeps the tiles' rows out of each other's cache sets.
+    // It is about three times as fast as a direct sum, which divides into many more tasks.
+    if (3 * tasks < threads) fail<Declined>("too few tasks for the threads");
+    // The extra line keeps the tiles' rows out of each other's cache sets.
     for (int64_t i = 0; i <= most_block_tiles; ++i) rows_.push_back(i * (panels_.depth + 16));
 
     Scratch scratch;
@@ -82,7 +82,7 @@ if (3 * tasks < threads) fail<Declined>("too few tasks for the threads");
     products_ = scratch.reserve_floats(most_block_tiles * points * simd_.panel_width);
     pixels_ = scratch.reserve_floats(most_block_tiles * side * side * simd_.panel_width);
     spare_ = scratch.reserve_floats(most_block_tiles * side * simd_.panel_width);
-    
+
     shares_ = {tasks, std::min(threads, tasks), scratch.bytes()};
   }
 

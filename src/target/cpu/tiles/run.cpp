@@ -45,8 +45,8 @@ class Interpreter {
         execute(pass.once);
         if (pass.along_row.empty()) continue;
         for (int64_t step = 0; step < program_.row_steps; ++step, advance(program_.row)) {
-execute(pass.along_row);
-}
+          execute(pass.along_row);
+        }
       }
     }
   }
@@ -235,8 +235,8 @@ execute(pass.along_row);
     }
     int64_t* each = listed(at);
     for (int64_t i = 0; !valid.uniform() && i < count_; ++i) {
-each[i] = lane_of<float>(valid, i) != 0 ? each[i] : -1;
-}
+      each[i] = lane_of<float>(valid, i) != 0 ? each[i] : -1;
+    }
     gather_elements(input, each, transit_, count_);
     copy_elements(simd_, input.at(transit_), result, count_);
     return own(op, false);
