@@ -19,6 +19,7 @@ constexpr std::array table = std::to_array<ConvSolverEntry>({
     {8, "ConvImplicitGemmCudnn", Family::ImplicitGemm},
     {9, "ConvWinogradCudnn", Family::Winograd},
     {10, "ConvFftCudnn", Family::Fft},
+    {11, "ConvWinogradPanels", Family::Winograd},
 });
 
 }  // namespace

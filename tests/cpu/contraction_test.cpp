@@ -14,10 +14,15 @@ std::string typed(std::string text, std::string_view dtype) {
   return text;
 }
 
+constexpr std::string_view library = "onednn,ConvImplicitGemmOneDnn";
+constexpr std::string_view own = "gemm,ConvImplicitGemmPanels";
+
 void expect_matches(const std::string& text) {
+  const bool is_conv = text.find("conv[") != std::string::npos;
   for (const std::string_view dtype : {"f32", "f16", "bf16"}) {
-    expect_matches_reference(typed(text, dtype), {.solver = "gemm", .without = "onednn"});
-    expect_matches_reference(typed(text, dtype), {.solver = "", .without = "gemm"});
+    expect_matches_reference(typed(text, dtype),
+                             {.solver = is_conv ? "ConvImplicitGemmPanels" : "gemm", .without = library});
+    expect_matches_reference(typed(text, dtype), {.solver = "", .without = own});
   }
 }
 
@@ -98,8 +103,9 @@ TEST(Conv, AFusedReluKeepsANan) {
   const Tensor x = random_tensor(DType::F32, {1, 10, 13, 32}, 1);
   x.data<float>()[1234] = NAN;
   for (const std::string& text : {residual_block("[32, 3, 3, 32]", 1), residual_block("[32, 3, 3, 1]", 32)}) {
-    expect_matches_reference(typed(text, "f32"), {.solver = "", .without = "gemm", .inputs = {x}});
-    expect_matches_reference(typed(text, "f32"), {.solver = "gemm", .without = "onednn", .inputs = {x}});
+    expect_matches_reference(typed(text, "f32"), {.solver = "", .without = own, .inputs = {x}});
+    expect_matches_reference(typed(text, "f32"),
+                             {.solver = "ConvImplicitGemmPanels", .without = library, .inputs = {x}});
   }
 }
 
@@ -112,19 +118,21 @@ TEST(Conv, WinogradRunsOnlyUnderFastMath) {
   for (const auto& [x, w, pads] : cases) {
     const std::string text =
         format("input %x: f32{}\noutput y = conv[strides=[1, 1], {}](%x, f32{}{{random 1}})", x, pads, w);
-    expect_matches_reference(text, {.solver = "winograd", .fast_math = true});
-    expect_matches_reference(text, {.solver = "gemm", .without = "onednn"});
+    expect_matches_reference(text, {.solver = "ConvWinogradPanels", .fast_math = true});
+    expect_matches_reference(text, {.solver = "ConvImplicitGemmPanels", .without = library});
   }
   expect_matches_reference(typed(residual_block("[32, 3, 3, 32]", 1), "f32"),
-                           {.solver = "winograd", .fast_math = true});
+                           {.solver = "ConvWinogradPanels", .fast_math = true});
 }
 
 TEST(Conv, OneDnnTakesPlainAndDepthwiseWindows) {
   if (std::ranges::count(make_cpu_target(1)->solvers(), "onednn", &Solver::name) == 0) {
     GTEST_SKIP() << "built without oneDNN";
   }
-  expect_matches_reference(typed(residual_block("[32, 3, 3, 1]", 32), "f32"), {.solver = "onednn"});
-  expect_matches_reference(typed(residual_block("[32, 3, 3, 32]", 1), "f32"), {.solver = "onednn"});
+  expect_matches_reference(typed(residual_block("[32, 3, 3, 1]", 32), "f32"),
+                           {.solver = "ConvImplicitGemmOneDnn"});
+  expect_matches_reference(typed(residual_block("[32, 3, 3, 32]", 1), "f32"),
+                           {.solver = "ConvImplicitGemmOneDnn"});
 }
 
 }  // namespace

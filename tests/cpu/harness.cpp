@@ -26,7 +26,8 @@ std::shared_ptr<const Program> compile_for(const std::string& text, const cpu::H
   Graph graph = parse_graph(text);
   optimize(graph, {.fast_math = fast_math,
                    .claims = [&](const Node& node) { return has_solver(node, *target, fast_math); }});
-  return std::make_shared<const Program>(fuse(graph, *target, fast_math), target, host.threads, SetupTimes());
+  return std::make_shared<const Program>(fuse(graph, *target, fast_math), target, host.threads, false,
+                                         SetupTimes());
 }
 
 bool same_bits(const Tensor& a, const Tensor& b) {
@@ -35,26 +36,28 @@ bool same_bits(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-void expect_matches_reference(const std::string& text, const Trial& trial) {
+void expect_matches_reference(const std::string& text, const Conditions& conditions) {
   SCOPED_TRACE(text);
-  const WithoutSolver without(trial.without);
+  const WithoutSolver without(conditions.without);
   const Graph graph = parse_graph(text);
-  const Tensors inputs = trial.inputs.empty() ? random_inputs(graph, trial.sizes) : trial.inputs;
+  const Tensors inputs =
+      conditions.inputs.empty() ? random_inputs(graph, conditions.sizes) : conditions.inputs;
   const Tensors expected = evaluate(graph, inputs);
   for (const cpu::Simd& simd : cpu::supported_simd()) {
     Tensors serial;
     for (const int threads : {1, 3}) {
       SCOPED_TRACE(format("{} on {} threads", simd.name, threads));
-      Context context(compile_for(text, {simd, threads}, trial.fast_math));
+      Context context(compile_for(text, {simd, threads}, conditions.fast_math));
       const Tensors actual = context.run(inputs);
-      ASSERT_TRUE(is_close(actual, expected, trial.tolerance));
+      ASSERT_TRUE(is_close(actual, expected, conditions.tolerance));
       const auto uses = [&](std::string_view solver) {
         return std::ranges::count(context.steps(), solver, &BoundStep::solver) > 0;
       };
-      ASSERT_TRUE(trial.solver.empty() || uses(trial.solver))
+      ASSERT_TRUE(conditions.solver.empty() || uses(conditions.solver))
           << join(context.steps(), ", ", [](auto& step) { return step.solver; });
       if (threads == 1) serial = actual;
-      ASSERT_TRUE(uses("onednn") || std::ranges::equal(actual, serial, same_bits));
+      ASSERT_TRUE(uses("onednn") || uses("ConvImplicitGemmOneDnn") ||
+                  std::ranges::equal(actual, serial, same_bits));
     }
   }
 }

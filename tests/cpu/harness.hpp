@@ -6,8 +6,8 @@
 
 namespace ferrule {
 
-struct Trial {
-  /// The solver that some step must use, and the one to leave out.
+struct Conditions {
+  /// The solver that some step must use, and those to leave out.
   std::string_view solver = "tiles", without = {};
   bool fast_math = false;
   Bindings sizes = {};
@@ -18,7 +18,7 @@ struct Trial {
 
 /// Compiles a graph in text form for every instruction set that this processor has, and for one thread and
 /// three. Each must match the reference loops, and our own solvers must give the same bits on any threads.
-void expect_matches_reference(const std::string& text, const Trial& trial = {});
+void expect_matches_reference(const std::string& text, const Conditions& conditions = {});
 
 /// For the best instruction set and two threads, under fast math.
 std::shared_ptr<const Program> compile_for_cpu(const std::string& text, std::string_view without = {});

@@ -62,7 +62,7 @@ Request request_of(const ConvOptions& options, const Target& target) {
   if (options.solution == "0") return {.effort = named};
   const ConvSolverEntry* entry = find_conv_solver(options.solution);
   if (entry == nullptr) {
-    Words names;
+    std::vector<std::string> names;
     for (const ConvSolverEntry& known : conv_solver_table()) names.emplace_back(known.name);
     log(LogLevel::Warning, "--solution: Ferrule has no solver {}, so it will search{}",
         quote(options.solution), did_you_mean(options.solution, names));

@@ -11,12 +11,12 @@ namespace {
 
 /// What solvers say of a problem of another kind than theirs, which tells the reader nothing.
 constexpr std::array other_kinds = std::to_array<std::string_view>({
-    "not a contraction",
     "not a convolution",
     "not a matrix product",
-    "not a region or a contraction",
+    "not a region or a matrix product",
     "not a scan",
     "not attention",
+    "takes only single operators on dense buffers",
 });
 
 /// A line for each solver that could have had the step. Empty where there was nothing to choose.

@@ -1,5 +1,5 @@
 ferrule_require_header(hwy/highway.h libhwy-dev)
-ferrule_layer(target/cpu target_ref)
+ferrule_layer(target/cpu conv target_ref)
 
 if(NOT FERRULE_ONEDNN)
   get_target_property(sources ferrule_target_cpu SOURCES)

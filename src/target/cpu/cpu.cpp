@@ -1,6 +1,7 @@
 #include "target/cpu/cpu.hpp"
 
-#include "target/cpu/solvers.hpp"
+#include "conv/solvers.hpp"
+#include "target/cpu/contraction_solver.hpp"
 #include "target/ref/ref.hpp"
 
 namespace ferrule {
@@ -35,51 +36,48 @@ class HostSolver : public Solver {
   bool is_last_resort(const Problem& problem) const override {
     return &method_ == &tiles_method && !problem.as<Region>();
   }
+  /// A product spelled out loads both operands anew for each multiply-add.
+  double estimate_ms(const Problem& problem) const override {
+    if (!is_last_resort(problem)) return 0;
+    const Roofline roofline = roofline_of(host_);
+    return 2 * roofline.estimate_ms(problem, 1) + operation_count(problem) / (0.04 * roofline.f32_rate);
+  }
 
  private:
   const Method& method_;
   Host host_;
 };
 
-/// Ahead of oneDNN, the micro-kernel takes only what it does better. On plain f32 products it is as fast or
-/// faster, and has no code to generate and no weights to pack again when the sizes change.
-[[maybe_unused]] Refusal unless_plain_product(const Problem& problem) {
-  const auto* matmul = problem.as<MatMulProblem>();
-  const auto* conv = problem.as<ConvProblem>();
-  const bool is_pointwise =
-      conv && conv->conv.groups == 1 && product(conv->w.shape) == conv->w.shape[0] * conv->w.shape.back();
-  if (!matmul && !is_pointwise) return "not a plain product";
-  if ((matmul ? matmul->a : conv->x).dtype != DType::F32) return "not f32";
-  return gemm_method.refusal(problem);
-}
-
 class CpuTarget : public Target {
  public:
   explicit CpuTarget(const Host& host)
       : device_(make_host_device(
             format("CPU ({}, {} thread{})", host.simd.name, host.threads, host.threads == 1 ? "" : "s"),
-            host.threads)) {
-    const auto add = [&](const Method& method) {
-      solvers_.push_back(std::make_unique<HostSolver>(method, host));
-    };
-    add(winograd_method);
+            host.threads)),
+        roofline_(roofline_of(host)) {
+    add(make_solvers(winograd_method, host));
+    add(make_solvers(gemm_method, host));
 #ifdef FERRULE_ONEDNN
-    static const Method plain_products = {gemm_method.name, unless_plain_product, gemm_method.launch};
-    add(plain_products);
-    add(onednn_method);
+    add(make_solvers(onednn_method, host));
 #endif
-    add(gemm_method);
-    add(attention_method);
-    add(tiles_method);
+    for (const Method* method : {&attention_method, &tiles_method})
+      solvers_.push_back(std::make_unique<HostSolver>(*method, host));
+    add(make_portable_conv_solvers(*this));
     solvers_.push_back(make_reference_solver());
   }
 
   std::string_view name() const override { return "cpu"; }
   Device& device() const override { return *device_; }
   std::span<const std::unique_ptr<Solver>> solvers() const override { return solvers_; }
+  Roofline roofline() const override { return roofline_; }
 
  private:
+  void add(std::vector<std::unique_ptr<Solver>> more) {
+    std::ranges::move(more, std::back_inserter(solvers_));
+  }
+
   std::shared_ptr<Device> device_;
+  Roofline roofline_;
   std::vector<std::unique_ptr<Solver>> solvers_;
 };
 

@@ -15,14 +15,8 @@ struct Method {
   std::unique_ptr<Launch> (*launch)(const Problem& problem, const Host& host);
 };
 
-/// Convolutions and matrix products in oneDNN. Defined only in builds with that library.
-extern const Method onednn_method;
-/// The same on our own micro-kernel, for f32 and the narrow floats.
-extern const Method gemm_method;
-/// 3x3 convolutions with fewer multiplications, under fast math.
-extern const Method winograd_method;
 extern const Method attention_method;
-/// Regions, and any contraction as a last resort.
+/// Regions, and any matrix product as a last resort.
 extern const Method tiles_method;
 
 std::shared_ptr<Target> make_target(const Host& host);

@@ -8,11 +8,7 @@
 namespace ferrule::cpu {
 namespace {
 
-/// A panel is read from memory once for each block of rows, so blocks are tall; this many rows of sums still
-/// fit the first-level cache.
-constexpr int64_t most_block_rows = 144, least_block_rows = 24;
-/// A piece of a panel, and the next one on its way, stay in the second-level cache beside the rows.
-constexpr int64_t most_piece_depth = 384;
+constexpr int64_t least_block_rows = 24;
 
 /// Some of the depth: where it starts in a panel, and what it takes from each row.
 struct Piece {
@@ -21,8 +17,7 @@ struct Piece {
 };
 
 /// An empty sum has one empty piece.
-std::vector<Piece> cut_into_pieces(const std::vector<Run>& runs, int64_t depth) {
-  const int64_t limit = even_piece(depth, most_piece_depth);
+std::vector<Piece> cut_into_pieces(const std::vector<Run>& runs, int64_t limit) {
   std::vector<Piece> pieces(1);
   for (Run run : runs) {
     while (run.length > 0) {
@@ -45,7 +40,7 @@ class GemmLaunch : public Launch {
         batches_(gemm_.left_batches.size()),
         rows_(gemm_.left_rows.size()),
         panels_{simd_, gemm_.depth, gemm_.columns},
-        pieces_(cut_into_pieces(gemm_.left_runs, gemm_.depth)),
+        pieces_(cut_into_pieces(gemm_.left_runs, even_piece(gemm_.depth, gemm_.blocking.depth))),
         epilogue_(post_ops, simd_) {
     if (gemm_.staging && gemm_.depth > 0) {
       staging_.emplace(*gemm_.staging, host);
@@ -64,7 +59,7 @@ class GemmLaunch : public Launch {
     void* const workspace = static_cast<std::byte*>(arguments.workspace) + staged_bytes_;
     if (staging_) staging_->run({arguments.inputs, {&left, 1}, workspace});
     shares_.run(workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
-      int64_t offsets[most_block_rows];
+      int64_t offsets[Blocking::most_rows];
       for (int64_t index = begin; index < end; ++index) {
         const Task task = task_at(index);
         for (int64_t i = 0; (index == begin || task.column == 0) && i < task.rows; ++i) {
@@ -109,7 +104,8 @@ class GemmLaunch : public Launch {
   void divide_work(const Host& host) {
     const double products = static_cast<double>(batches_ * rows_) * static_cast<double>(panels_.size());
     const int64_t threads = useful_threads(host, products / static_cast<double>(simd_.lanes));
-    blocks_ = Blocks::balanced(rows_, most_block_rows, least_block_rows, batches_ * panels_.count(), threads);
+    blocks_ =
+        Blocks::balanced(rows_, gemm_.blocking.rows, least_block_rows, batches_ * panels_.count(), threads);
     const int64_t tasks = batches_ * blocks_.count * panels_.count();
 
     Scratch scratch;

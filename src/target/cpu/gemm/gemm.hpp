@@ -1,7 +1,7 @@
 // Blocked products on the micro-kernel, with the post-ops applied to each block before it leaves the cache.
 //
 // A task is a block of the left operand's rows times one panel of the right operand, a piece of the depth at
-// a time. Sums are f32, and their order is fixed by the sizes alone.
+// a time. Sums are f32, and their order is fixed by the sizes and the blocking alone.
 #pragma once
 
 #include "target/cpu/gemm/panels.hpp"
@@ -20,6 +20,17 @@ struct Lattice {
     for (size_t i = extents.size(); i-- > 0; point /= extents[i]) offset += point % extents[i] * strides[i];
     return offset;
   }
+};
+
+/// Upper limits on a task's size.
+struct Blocking {
+  static constexpr int64_t most_rows = 288;
+
+  /// A panel is read from memory once for each block of rows, so blocks are tall; this many rows of sums
+  /// still fit the first-level cache.
+  int64_t rows = 144;
+  /// A piece of a panel, and the next one on its way, stay in the second-level cache beside the rows.
+  int64_t depth = 384;
 };
 
 /// A batch of products. The left operand is f32: element `k` of a row is at
@@ -41,6 +52,7 @@ struct Gemm {
   /// Whether the batches lie side by side in each row of the output, as a convolution's groups do, rather
   /// than one after another.
   bool side_by_side;
+  Blocking blocking = {};
 };
 
 std::unique_ptr<Launch> make_gemm_launch(Gemm gemm, const PostOps& post_ops, const Host& host);

@@ -2,8 +2,8 @@
 // image.
 #include "region/indexing.hpp"
 #include "region/region_builder.hpp"
+#include "target/cpu/contraction_solver.hpp"
 #include "target/cpu/gemm/gemm.hpp"
-#include "target/cpu/solvers.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -99,22 +99,49 @@ Gemm as_gemm(const ConvProblem& problem) {
 Refusal refusal(const Problem& problem) {
   const auto* matmul = problem.as<MatMulProblem>();
   const auto* conv = problem.as<ConvProblem>();
-  if (!matmul && !conv) return "not a contraction";
   if (!widens_to_f32(matmul ? matmul->a.dtype : conv->x.dtype)) return "not f32 or a narrow float";
+  if (conv && !conv->is_plain_forward()) return "not forward into a channels-last result";
   if (conv && !conv->w.is_dense()) return "strided weights";
-
   if (!post_ops_of(problem)) return "the epilogue is no chain of post-ops";
   return std::nullopt;
 }
 
-std::unique_ptr<Launch> launch(const Problem& problem, const Host& host) {
+/// On plain f32 products the micro-kernel is as fast as oneDNN or faster, and has no code to generate and no
+/// weights to pack again when the sizes change. On the rest it is a little behind.
+double relative_time(const Problem& problem) {
   const auto* conv = problem.as<ConvProblem>();
-  return make_gemm_launch(conv ? as_gemm(*conv) : as_gemm(std::get<MatMulProblem>(problem.work)),
-                          required_post_ops(problem), host);
+  const bool is_plain =
+      !conv || (conv->conv.groups == 1 && product(conv->w.shape) == conv->w.shape[0] * conv->w.shape.back());
+  return is_plain && (conv ? conv->x : problem.as<MatMulProblem>()->a).dtype == DType::F32 ? 1 : 1.15;
+}
+
+/// Besides the default. The first two are the likeliest to beat it.
+constexpr Blocking blockings[] = {{72, 384},  {144, 768}, {288, 384}, {144, 192}, {72, 768},
+                                  {288, 768}, {48, 1536}, {72, 192},  {288, 192}};
+
+std::string name_of(const Blocking& blocking) {
+  return format("rows {} depth {}", blocking.rows, blocking.depth);
+}
+
+std::vector<std::string> configurations(const Problem& /*problem*/, Effort effort) {
+  std::vector<std::string> names;
+  for (const Blocking& blocking : blockings) names.push_back(name_of(blocking));
+  if (effort != Effort::Tune) names.resize(2);
+  return names;
+}
+
+std::unique_ptr<Launch> launch(const Problem& problem, const Host& host, std::string_view configuration) {
+  const auto* conv = problem.as<ConvProblem>();
+  Gemm gemm = conv ? as_gemm(*conv) : as_gemm(std::get<MatMulProblem>(problem.work));
+  for (const Blocking& blocking : blockings) {
+    if (!configuration.empty() && configuration == name_of(blocking)) gemm.blocking = blocking;
+  }
+  return make_gemm_launch(std::move(gemm), required_post_ops(problem), host);
 }
 
 }  // namespace
 
-const Method gemm_method = {"gemm", refusal, launch};
+const ContractionMethod gemm_method = {
+    "gemm", "ConvImplicitGemmPanels", refusal, relative_time, launch, configurations};
 
 }  // namespace ferrule::cpu

@@ -6,9 +6,9 @@
 // so this is for fast math only.
 #include <array>
 
+#include "target/cpu/contraction_solver.hpp"
 #include "target/cpu/gemm/epilogue.hpp"
 #include "target/cpu/gemm/panels.hpp"
-#include "target/cpu/solvers.hpp"
 
 namespace ferrule::cpu {
 namespace {
@@ -192,8 +192,8 @@ class WinogradLaunch : public Launch {
 
 Refusal refusal(const Problem& problem) {
   const auto* conv = problem.as<ConvProblem>();
-  if (!conv || !problem.fast_math || conv->x.dtype != DType::F32)
-    return "not an f32 convolution under fast math";
+  if (!problem.fast_math || conv->x.dtype != DType::F32) return "needs f32 and fast math";
+  if (!conv->is_plain_forward()) return "not forward into a channels-last result";
   const View& w = conv->w;
   const Window& window = conv->conv.window;
   if (window.strides != Ints{1, 1} || window.dilations != Ints{1, 1} || w.shape[1] != 3 || w.shape[2] != 3 ||
@@ -211,13 +211,16 @@ Refusal refusal(const Problem& problem) {
   return std::nullopt;
 }
 
-std::unique_ptr<Launch> launch(const Problem& problem, const Host& host) {
+std::unique_ptr<Launch> launch(const Problem& problem, const Host& host, std::string_view /*configuration*/) {
   return std::make_unique<WinogradLaunch>(std::get<ConvProblem>(problem.work), required_post_ops(problem),
                                           host);
 }
 
 }  // namespace
 
-const Method winograd_method = {"winograd", refusal, launch};
+const ContractionMethod winograd_method = {.conv_name = "ConvWinogradPanels",
+                                           .refusal = refusal,
+                                           .relative_time = [](const Problem&) { return 0.5; },
+                                           .launch = launch};
 
 }  // namespace ferrule::cpu

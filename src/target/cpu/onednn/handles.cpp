@@ -14,6 +14,8 @@ dnnl_data_type_t data_type(DType dtype) {
     case DType::F32: return dnnl_f32;
     case DType::BF16: return dnnl_bf16;
     case DType::F16: return dnnl_f16;
+    case DType::I8: return dnnl_s8;
+    case DType::I32: return dnnl_s32;
     default: fail<Declined>("oneDNN has no {}", name_of(dtype));
   }
 }

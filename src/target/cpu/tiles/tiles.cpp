@@ -49,7 +49,7 @@ class TileLaunch : public Launch {
 };
 
 Refusal refusal(const Problem& problem) {
-  if (problem.as<AttentionProblem>() || problem.as<PlainProblem>()) return "not a region or a contraction";
+  if (!problem.as<Region>() && !problem.as<MatMulProblem>()) return "not a region or a matrix product";
   return std::nullopt;
 }
 

@@ -7,6 +7,7 @@
 #include "target/cuda/solvers/cudnn_graph.hpp"
 #include "target/cuda/solvers/solvers.hpp"
 #include "tune/families.hpp"
+#include "tune/layouts.hpp"
 
 namespace ferrule::cuda {
 namespace {
@@ -220,9 +221,7 @@ class CudnnSolver final : public Solver {
     if (is_float(dtype) ? output != dtype : dtype != DType::I8 || output != DType::I32)
       return "needs one float type, or i8 into i32";
     if (conv->conv.window.rank() > 3) return "has more than three dimensions";
-    for (const View* view : {&conv->x, &conv->w, &conv->y}) {
-      if (!view->is_dense() && !cudnn::is_dense_channels_first(*view)) return "needs dense tensors";
-    }
+    if (!has_library_layouts(*conv)) return "needs dense tensors";
     const std::optional<FusedForm> form = as_fused_form(conv->epilogue, conv->result_shape());
     if (!form || form->output != output || form->scale != 1 ||
         form->activation.value_or(Fn::Relu) != Fn::Relu) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tune/layouts.hpp"
 #include "tune/solver.hpp"
 
 namespace ferrule::cuda::cudnn {
@@ -158,13 +159,6 @@ Descriptor ConvGraph::pointwise(cudnnPointwiseMode_t mode, const Descriptor& x,
       .set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, y);
   if (operand) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, *operand);
   return operation.finalize();
-}
-
-bool is_dense_channels_first(const View& view) {
-  View turned = view;
-  for (Dims* axes : {&turned.shape, &turned.strides})
-    std::rotate(axes->begin() + 1, axes->end() - 1, axes->end());
-  return turned.is_dense();
 }
 
 }  // namespace ferrule::cuda::cudnn

@@ -34,6 +34,4 @@ class ConvGraph {
   Descriptor graph_{CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR};
 };
 
-bool is_dense_channels_first(const View& view);
-
 }  // namespace ferrule::cuda::cudnn
