@@ -1,6 +1,7 @@
 #include "cli/command_line.hpp"
 
 #include <CLI/CLI.hpp>
+#include <utility>
 
 #include "base/error.hpp"
 
@@ -29,7 +30,8 @@ CLI::Option* declare(CLI::App& app, Flag flag, Words& words) {
     flag.help += "; also -!";
     std::ranges::replace(words, "-!", flag.names);
   }
-  if (flag.value.empty()) return app.add_flag(flag.names, flag.help)->disable_flag_override();
+  // CLI11 would take a mutable string for the place to store the flag's value.
+  if (flag.value.empty()) return app.add_flag(flag.names, std::as_const(flag.help))->disable_flag_override();
   CLI::Option* option = app.add_option(flag.names)->description(flag.help)->option_text(flag.value);
   if (flag.value.ends_with("...")) return option->expected(1, -1)->allow_extra_args()->take_all();
   return option->take_last();
