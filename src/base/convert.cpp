@@ -12,6 +12,7 @@
 #include <type_traits>
 
 #include "base/error.hpp"
+#include "base/storage_types.hpp"
 
 namespace ferrule {
 namespace {
@@ -101,16 +102,54 @@ void with_element_type(DType type, Visitor visit) {
     case DType::BF16: return visit(BFloat{});
     case DType::F32: return visit(float{});
     case DType::F64: return visit(double{});
+    default: FERRULE_UNREACHABLE();
   }
-  FERRULE_UNREACHABLE();
+}
+
+template <class Wide>
+void write_codes(DType to, const Wide* source, uint8_t* codes, int64_t count) {
+  if (is_float(to)) {
+    const FloatFormat& format = float_format(to);
+    for (int64_t i = 0; i < count; ++i) codes[i] = encode_float(format, round_to_odd(source[i]));
+    return;
+  }
+  const int mask = (1 << bit_width(to)) - 1, lowest = is_signed_integer(to) ? -(mask + 1) / 2 : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int value = narrowed<int>(source[i]);
+    codes[i] = (std::is_integral_v<Wide> ? value : std::clamp(value, lowest, lowest + mask)) & mask;
+  }
 }
 
 template <class Wide>
 void write_as(DType to, const Wide* source, void* destination, int64_t count) {
+  if (is_storage_type(to)) return write_codes(to, source, static_cast<uint8_t*>(destination), count);
   with_element_type(to, [&]<class To>(To) {
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) static_cast<To*>(destination)[i] = narrowed<To>(source[i]);
   });
+}
+
+template <class Wide, class From, class Widen>
+void convert_through(const From* source, Widen widen, DType to, std::byte* destination, int64_t count) {
+  constexpr int64_t block = 512;
+  Wide wide[block];
+  for (int64_t first = 0; first < count; first += block) {
+    const int64_t size = std::min(block, count - first);
+#pragma omp simd
+    for (int64_t i = 0; i < size; ++i) wide[i] = widen(source[first + i]);
+    write_as(to, wide, destination + byte_size(to, first), size);
+  }
+}
+
+void convert_codes(DType from, const uint8_t* codes, DType to, std::byte* destination, int64_t count) {
+  if (is_float(from)) {
+    const auto widen = [&format = float_format(from)](uint8_t code) { return decode_float(format, code); };
+    return convert_through<float>(codes, widen, to, destination, count);
+  }
+  const auto widen = [bits = bit_width(from), is_signed = is_signed_integer(from)](uint8_t code) {
+    return decode_integer(bits, is_signed, code);
+  };
+  convert_through<int64_t>(codes, widen, to, destination, count);
 }
 
 template <class From>
@@ -119,14 +158,8 @@ void convert_from(const From* source, DType to, std::byte* destination, int64_t 
     write_as(to, source, destination, count);
   } else {
     using Wide = std::conditional_t<std::is_class_v<From>, float, int64_t>;
-    constexpr int64_t block = 512;
-    Wide wide[block];
-    for (int64_t first = 0; first < count; first += block) {
-      const int64_t size = std::min(block, count - first);
-#pragma omp simd
-      for (int64_t i = 0; i < size; ++i) wide[i] = static_cast<Wide>(source[first + i]);
-      write_as(to, wide, destination + byte_size(to, first), size);
-    }
+    const auto widen = [](From element) { return static_cast<Wide>(element); };
+    convert_through<Wide>(source, widen, to, destination, count);
   }
 }
 
@@ -154,6 +187,9 @@ void convert(DType from, const void* source, DType to, void* destination, int64_
     std::memcpy(destination, source, byte_size(to, count));
     return;
   }
+  if (is_storage_type(from))
+    return convert_codes(from, static_cast<const uint8_t*>(source), to, static_cast<std::byte*>(destination),
+                         count);
   const bool half_and_float = std::min(from, to) == DType::F16 && std::max(from, to) == DType::F32;
   const int64_t done = half_and_float && __builtin_cpu_supports("f16c")
                            ? convert_with_f16c(from, source, destination, count)

@@ -32,13 +32,15 @@ std::string type_code(DType dtype) {
 DType dtype_of(std::string_view descr) {
   const std::string_view code = descr.substr(std::min(descr.find_first_not_of("<>|="), descr.size()));
   for (DType dtype : all_dtypes()) {
-    if (dtype != DType::BF16 && code == type_code(dtype)) return dtype;
+    if (dtype == numpy_type(dtype) && code == type_code(dtype)) return dtype;
   }
   if (code.starts_with('O'))
     fail("it holds Python objects (a ragged list or a dict?), not an array of numbers");
   if (code.starts_with('U') || code.starts_with('S')) fail("it holds strings, not numbers");
   if (code.starts_with('c')) fail("it holds complex numbers, which are not supported");
   if (code == "V2") fail("it holds raw 2-byte values; save bfloat16 data as float32");
+  if (code == "V1" || code == "f1")
+    fail("it holds raw 1-byte values; save small floats as float32, and small integers as int8 or uint8");
   fail("its element type {} is not supported", quote(descr));
 }
 
@@ -137,6 +139,11 @@ Tensor decode(std::string_view bytes) {
 
 }  // namespace
 
+DType numpy_type(DType dtype) {
+  if (dtype != DType::BF16 && !is_storage_type(dtype)) return dtype;
+  return is_float(dtype) ? DType::F32 : is_signed_integer(dtype) ? DType::I8 : DType::U8;
+}
+
 Tensor read_npy(const std::string& path) {
   const auto file = MappedFile::open(path);
   try {
@@ -147,7 +154,7 @@ Tensor read_npy(const std::string& path) {
 }
 
 void write_npy(const std::string& path, const Tensor& tensor) {
-  const Tensor stored = tensor.dtype() == DType::BF16 ? tensor.cast(DType::F32) : tensor;
+  const Tensor stored = tensor.cast(numpy_type(tensor.dtype()));
   std::string header = format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                               byte_size(stored.dtype()) == 1 ? '|' : '<', type_code(stored.dtype()),
                               join(stored.shape()), stored.rank() == 1 ? "," : "");

@@ -1,6 +1,7 @@
 #include "cli/model.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/log.hpp"
 #include "base/npy.hpp"
@@ -32,7 +33,6 @@ Graph builtin_model(const std::map<std::string, Dims>& shapes) {
 
 std::string numpy_name(DType dtype) {
   if (dtype == DType::Bool) return "bool";
-  if (dtype == DType::BF16) return "float32";
   return format("{}{}",
                 is_float(dtype)            ? "float"
                 : is_signed_integer(dtype) ? "int"
@@ -40,10 +40,20 @@ std::string numpy_name(DType dtype) {
                 bit_width(dtype));
 }
 
-/// NumPy has no bf16, and --narrow-io should not need other files than a run without it.
+/// NumPy lacks some types, and --narrow-io should not need other files than a run without it.
 bool stands_for(DType stored, DType declared, const CompileOptions& options) {
-  if (stored == declared || (stored == DType::F32 && declared == DType::BF16)) return true;
+  if (stored == numpy_type(declared)) return true;
   return options.narrow_io && is_float(declared) && (stored == DType::F32 || stored == options.precision);
+}
+
+/// A cast would wrap such a value, or turn it into another kind.
+void check_range(const std::string& name, DType dtype, const Tensor& tensor) {
+  const std::vector<double> given = tensor.to_reals(), held = tensor.cast(dtype).to_reals();
+  for (size_t i = 0; i < given.size(); ++i) {
+    const bool rounds = is_float(dtype) && std::abs(given[i]) <= largest_finite(dtype);
+    if (given[i] == held[i] || rounds || (std::isnan(given[i]) && std::isnan(held[i]))) continue;
+    fail<InputMismatch>("input {} is {}, which cannot hold {}", quote(name), name_of(dtype), given[i]);
+  }
 }
 
 NamedTensors read_given_inputs(const DeclaredInputs& inputs, const Options& options) {
@@ -58,8 +68,9 @@ NamedTensors read_given_inputs(const DeclaredInputs& inputs, const Options& opti
     const Tensor tensor = read_npy(path);
     if (!stands_for(tensor.dtype(), type.dtype, options.compile)) {
       fail<InputMismatch>("input {} is {} but {} holds {}: save it with .astype(\"{}\")", quote(name),
-                          to_string(type), path, describe(tensor), numpy_name(type.dtype));
+                          to_string(type), path, describe(tensor), numpy_name(numpy_type(type.dtype)));
     }
+    if (is_storage_type(type.dtype)) check_range(name, type.dtype, tensor);
     given[name] = tensor.cast(type.dtype);
   }
   return given;

@@ -113,8 +113,9 @@ void save_outputs(Session& session, const Options& options) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const std::string path = std::filesystem::path(options.output_folder) / format("output_{}.npy", i);
     write_npy(path, outputs[i]);
+    const DType dtype = outputs[i].dtype(), saved = numpy_type(dtype);
     log(LogLevel::Info, "Saved {} to {}{}", quote(session.program->signature().outputs[i].name), path,
-        outputs[i].dtype() == DType::BF16 ? " as f32, since NumPy has no bf16" : "");
+        saved == dtype ? "" : format(" as {}, since NumPy has no {}", name_of(saved), name_of(dtype)));
   }
 }
 

@@ -92,6 +92,10 @@ class Lowering {
   int compute(const Node& node, const Dims& point, const Dims& guards) {
     if (node.is<Cast>())
       return builder_.convert(value_at(node.input(0), point, guards), node.attrs<Cast>().to);
+    if (node.is<Bitcast>()) {
+      const int rounded = builder_.convert(value_at(node.input(0), point, guards), node.input(0).dtype());
+      return builder_.add({.code = Code::Bitcast, .dtype = node.output().dtype(), .args = {rounded}});
+    }
     if (node.is<Pad>()) return compute_pad(node, point, guards);
     if (node.is<Concat>()) return compute_concat(node, point, guards);
     if (node.is<Gather>()) return compute_gather(node, point, guards);
@@ -235,8 +239,8 @@ class Lowering {
 
 bool is_fusible(const Node& node) {
   return is_view(node) || node.is<Iota>() || node.is<DimValue>() || node.is<Elementwise>() ||
-         node.is<Cast>() || node.is<Pad>() || node.is<Concat>() || node.is<Gather>() || node.is<Reduce>() ||
-         node.is<WindowReduce>();
+         node.is<Cast>() || node.is<Bitcast>() || node.is<Pad>() || node.is<Concat>() || node.is<Gather>() ||
+         node.is<Reduce>() || node.is<WindowReduce>();
 }
 
 std::variant<Lowered, Misfit> lower_group(const Group& group) {

@@ -32,15 +32,22 @@ void check_same_dtype(const Type& a, const Type& b) {
   if (a.dtype != b.dtype) fail("operands {} and {} differ in element type", to_string(a), to_string(b));
 }
 
+void check_arithmetic(const Type& x) {
+  if (is_storage_type(x.dtype)) fail("there is no arithmetic in {}; cast or dequantise it", name_of(x.dtype));
+}
+
 void check_number(const Type& x) {
+  check_arithmetic(x);
   if (x.dtype == DType::Bool) fail("the operand must hold numbers, but is {}", to_string(x));
 }
 
 void check_float(const Type& x) {
+  check_arithmetic(x);
   if (!is_float(x.dtype)) fail("the operand must hold floats, but is {}", to_string(x));
 }
 
 void check_reducible(ReduceKind kind, const Type& x) {
+  check_arithmetic(x);
   if (kind != ReduceKind::Max && kind != ReduceKind::Min) check_number(x);
 }
 
@@ -134,6 +141,13 @@ Type infer(const Elementwise& op, const Types& inputs) {
 }
 
 Type infer(const Cast& op, const Types& inputs) { return {op.to, inputs[0].shape}; }
+
+Type infer(const Bitcast& op, const Types& inputs) {
+  const DType from = inputs[0].dtype;
+  if (byte_size(from) != byte_size(op.to) || from == DType::Bool || op.to == DType::Bool)
+    fail("cannot read the bits of {} as {}", name_of(from), name_of(op.to));
+  return {op.to, inputs[0].shape};
+}
 
 Type infer(const Reshape& op, const Types& inputs) {
   const Type& x = inputs[0];
@@ -292,6 +306,7 @@ Type infer(const ArgReduce& op, const Types& inputs) {
   if (op.reduction != ReduceKind::Max && op.reduction != ReduceKind::Min) {
     fail("only max and min have a position, not {}", name_of(op.reduction));
   }
+  check_arithmetic(inputs[0]);
   Dims shape = inputs[0].shape;
   check_axis(op.axis, inputs[0].rank());
   if (shape[op.axis] == 0) fail("axis {} of {} is empty, so it has no extreme", op.axis, to_string(shape));

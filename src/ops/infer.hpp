@@ -15,6 +15,7 @@ Type infer(const Iota& op, const Types& inputs);
 Type infer(const DimValue& op, const Types& inputs);
 Type infer(const Elementwise& op, const Types& inputs);
 Type infer(const Cast& op, const Types& inputs);
+Type infer(const Bitcast& op, const Types& inputs);
 Type infer(const Reshape& op, const Types& inputs);
 Type infer(const Transpose& op, const Types& inputs);
 Type infer(const Broadcast& op, const Types& inputs);

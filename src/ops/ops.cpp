@@ -5,6 +5,7 @@
 #include "ops/decompose.hpp"
 #include "ops/infer.hpp"
 #include "ops/loops/loops.hpp"
+#include "ops/quantization.hpp"
 
 namespace ferrule {
 namespace {
@@ -45,6 +46,7 @@ constinit const OpKind Iota::kind = define<Iota, 0>("iota");
 constinit const OpKind DimValue::kind = define<DimValue, 0>("dim_value");
 constinit const OpKind Elementwise::kind = define<Elementwise, 0, many>("elementwise");
 constinit const OpKind Cast::kind = define<Cast, 1>("cast");
+constinit const OpKind Bitcast::kind = define<Bitcast, 1>("bitcast");
 constinit const OpKind Reshape::kind = define<Reshape, 1>("reshape");
 constinit const OpKind Transpose::kind = define<Transpose, 1>("transpose");
 constinit const OpKind Broadcast::kind = define<Broadcast, 1>("broadcast");
@@ -62,14 +64,18 @@ constinit const OpKind Normalize::kind = define<Normalize, 1>("normalize");
 constinit const OpKind ArgReduce::kind = define<ArgReduce, 1>("arg_reduce");
 constinit const OpKind ConvTranspose::kind = define<ConvTranspose, 2>("conv_transpose");
 constinit const OpKind Attention::kind = define<Attention, 3, 4>("attention");
+constinit const OpKind Quantize::kind = define<Quantize, 2, 3>("quantize");
+constinit const OpKind Dequantize::kind = define<Dequantize, 2, 3>("dequantize");
+constinit const OpKind Unpack::kind = define<Unpack, 1>("unpack");
 
 std::span<const OpKind* const> all_ops() {
   static constexpr std::array kinds{
-      &ArgReduce::kind, &Attention::kind,   &Broadcast::kind,     &Cast::kind,      &Concat::kind,
-      &Constant::kind,  &Conv::kind,        &ConvTranspose::kind, &DimValue::kind,  &Elementwise::kind,
-      &Gather::kind,    &Iota::kind,        &MatMul::kind,        &Normalize::kind, &Pad::kind,
-      &Reduce::kind,    &Reshape::kind,     &Scan::kind,          &Slice::kind,     &Softmax::kind,
-      &Transpose::kind, &WindowReduce::kind};
+      &ArgReduce::kind,   &Attention::kind,   &Bitcast::kind,  &Broadcast::kind,     &Cast::kind,
+      &Concat::kind,      &Constant::kind,    &Conv::kind,     &ConvTranspose::kind, &Dequantize::kind,
+      &DimValue::kind,    &Elementwise::kind, &Gather::kind,   &Iota::kind,          &MatMul::kind,
+      &Normalize::kind,   &Pad::kind,         &Quantize::kind, &Reduce::kind,        &Reshape::kind,
+      &Scan::kind,        &Slice::kind,       &Softmax::kind,  &Transpose::kind,     &Unpack::kind,
+      &WindowReduce::kind};
   return kinds;
 }
 

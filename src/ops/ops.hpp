@@ -44,6 +44,13 @@ struct Cast {
   void fields(Fields& f) { f("to", to); }
 };
 
+/// The same bits as another type of the same `byte_size`. Neither is bool.
+struct Bitcast {
+  static const OpKind kind;
+  DType to = DType::F32;
+  void fields(Fields& f) { f("to", to); }
+};
+
 // Movement.
 
 /// The element counts must not be provably different; whoever cannot prove them equal adds a guard.

@@ -106,7 +106,9 @@ Domain domain_of(DType type) {
 std::span<const std::string_view> fn_names() { return names; }
 
 int arity(Fn fn) { return row_of(fn).arity; }
-bool accepts(Fn fn, DType operand) { return (row_of(fn).domain & domain_of(operand)) != 0; }
+bool accepts(Fn fn, DType operand) {
+  return is_storage_type(operand) ? fn == Fn::Where : (row_of(fn).domain & domain_of(operand)) != 0;
+}
 DType result_type(Fn fn, DType operand) { return has(fn, Predicate) ? DType::Bool : operand; }
 bool is_commutative(Fn fn) { return has(fn, Commutative); }
 bool is_exact(Fn fn) { return has(fn, Exact); }

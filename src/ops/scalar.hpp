@@ -10,7 +10,8 @@
 namespace ferrule {
 
 // clang-format off
-/// All operands have one type, except the condition of Where. Integer arithmetic wraps.
+/// All operands have one type, except the condition of Where. Integer arithmetic wraps. Only Where takes
+/// a storage type.
 enum class Fn : uint8_t {
   // Any number.
   Neg, Abs, Sign, Relu,

@@ -91,7 +91,8 @@ std::optional<Value> reciprocal_of_root(Builder& b, const Node& node) {
 /// Whether a rounding, a comparison or a cast soon follows, which can turn the last bit into a whole step.
 bool feeds_step_function(Value value, int depth) {
   return depth > 0 && std::ranges::any_of(value.users(), [&](const Node* user) {
-           if (!is_float(user->output().dtype())) return true;
+           const DType dtype = user->output().dtype();
+           if (!is_float(dtype) || is_storage_type(dtype)) return true;
            for (const Fn fn : {Fn::Floor, Fn::Ceil, Fn::Round, Fn::Nearbyint, Fn::Sign, Fn::Mod, Fn::Fmod}) {
              if (applied(user->output(), fn)) return true;
            }
@@ -152,6 +153,7 @@ Rules arithmetic_rules() {
       {"decide_where", Fn::Where, Exact, decide_where},
       {"compute_before_broadcast", Elementwise::kind, Exact, compute_before_broadcast},
       {"cast_before_broadcast", Cast::kind, Exact, compute_before_broadcast},
+      {"bitcast_before_broadcast", Bitcast::kind, Exact, compute_before_broadcast},
       {"cancel_not", Fn::Not, Exact, cancel_involution},
       {"cancel_neg", Fn::Neg, Exact, cancel_involution},
       {"swap_where", Fn::Where, Exact, swap_where},

@@ -1,5 +1,5 @@
 // Constant folding. A large result is only a recipe, carried out when the weight is loaded. No fold makes a
-// model larger by more than a table, and none holds a weight twice.
+// model larger by more than a table, none holds a weight twice, and none dequantises one.
 #include <algorithm>
 #include <unordered_map>
 
@@ -39,6 +39,20 @@ bool views_shared_weight(const Node& node) {
   return node.input(0).is_graph_output() || !known_le(taken, node.input(0).type().size());
 }
 
+/// Whether the node would store quantised weights in more bytes than the model does.
+bool expands_quantized_weights(const Node& node, const std::vector<Operand>& operands) {
+  const auto is_quantized = [](const Operand& operand) {
+    const DType dtype = operand.blob.dtype();
+    return !operand.blob.is_small() &&
+           (is_storage_type(dtype) || (is_integer(dtype) && bit_width(dtype) <= 16));
+  };
+  int64_t stored = 0;
+  for (const Operand& operand : operands) stored += byte_size(operand.blob.dtype(), operand.blob.size());
+  const Type& result = node.output().type();
+  return !node.is<Pad>() && std::ranges::any_of(operands, is_quantized) &&
+         byte_size(result.dtype, result.size().value()) > stored;
+}
+
 bool is_worth_folding(const Node& node, const std::vector<Operand>& operands) {
   int64_t stored = 0;
   int64_t largest_broadcast = 0;
@@ -49,7 +63,7 @@ bool is_worth_folding(const Node& node, const std::vector<Operand>& operands) {
   }
   const int64_t size = node.output().type().size().value();
   if (size <= Blob::small_size) return largest_broadcast <= table_size;
-  if (node.is<Iota>() || views_shared_weight(node)) return false;
+  if (node.is<Iota>() || views_shared_weight(node) || expands_quantized_weights(node, operands)) return false;
   if (largest_broadcast > stored && !node.is<Elementwise>()) return false;
   // A weight padded for alignment grows a little, and would otherwise be padded in every run.
   return size <= std::max(node.is<Pad>() ? 16 * stored : stored, table_size);

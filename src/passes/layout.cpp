@@ -3,6 +3,7 @@
 // the stored tensor; any other gets the transpose done, and for a convolution that is no transpose at all.
 #include <algorithm>
 
+#include "ops/quantization.hpp"
 #include "passes/axes.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
@@ -34,7 +35,7 @@ std::optional<Op> reordered(const Op& op, const Ints& perm) {
     std::ranges::sort(attributes.axes);
     return attributes;
   };
-  if (op.as<Elementwise>() || op.as<Cast>()) return op;
+  if (op.as<Elementwise>() || op.as<Cast>() || op.as<Quantize>() || op.as<Dequantize>()) return op;
   if (const auto* broadcast = op.as<Broadcast>()) return Broadcast{permuted(broadcast->shape, back)};
   if (const auto* pad = op.as<Pad>()) return Pad{permuted(pad->before, back), permuted(pad->after, back)};
   if (const auto* slice = op.as<Slice>()) {

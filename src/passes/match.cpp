@@ -7,14 +7,8 @@ namespace {
 
 /// How many significant bits a type has, its sign apart.
 int precision_of(DType type) {
-  switch (type) {
-    case DType::Bool: return 1;
-    case DType::BF16: return 8;
-    case DType::F16: return 11;
-    case DType::F32: return 24;
-    case DType::F64: return 53;
-    default: return bit_width(type) - (is_signed_integer(type) ? 1 : 0);
-  }
+  if (is_float(type)) return float_format(type).mantissa_bits + 1;
+  return type == DType::Bool ? 1 : bit_width(type) - (is_signed_integer(type) ? 1 : 0);
 }
 
 }  // namespace
@@ -72,6 +66,8 @@ Scaled as_scaled(Value value) {
 }
 
 bool is_lossless(DType from, DType to) {
+  // Each lacks something of its own: infinities, a NaN, -0, or small values.
+  if (is_storage_type(to)) return from == to;
   if (precision_of(from) > precision_of(to)) return false;
   if (is_float(from)) return is_float(to) && largest_finite(from) <= largest_finite(to);
   return !(is_signed_integer(from) && is_unsigned_integer(to));

@@ -1,9 +1,11 @@
 // Stores f32 values in a 16-bit type. Some must stay wide: a constant that the narrow type cannot hold (the
-// fill of a mask, an epsilon), a position or count cast to float, and whatever is computed from those until
-// a contraction or a composite absorbs it. Casts are made where a value is read, so none come in pairs.
+// fill of a mask, an epsilon), a position or count cast to float, a quantiser's scale, and whatever is
+// computed from those until a contraction or a composite absorbs it. Casts are made where a value is read, so
+// none come in pairs.
 #include <algorithm>
 #include <cmath>
 
+#include "ops/quantization.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
 
@@ -14,6 +16,15 @@ namespace {
 bool is_weight(Value value) {
   return std::ranges::all_of(value.users(), [](const Node* user) {
     return is_contraction(*user) || user->is<Gather>() || (is_view(*user) && is_weight(user->output()));
+  });
+}
+
+bool takes_scale(const Node& node) { return node.is<Quantize>() || node.is<Dequantize>(); }
+
+/// Whether the value is the scale of a quantiser.
+bool is_scale(Value value) {
+  return std::ranges::any_of(value.users(), [&](const Node* user) {
+    return takes_scale(*user) ? user->input(1) == value : is_view(*user) && is_scale(user->output());
   });
 }
 
@@ -81,10 +92,11 @@ class Narrower {
     if (node.output().dtype() != DType::F32) {
       // Even if the operand now has that type: the model asked for this rounding.
       result.stored = b_.make(node.op(), {x.stored});
-    } else if (is_narrow_float(from)) {
+    } else if (is_narrow_float(from) && !is_storage_type(from)) {
       result = x;
     } else {
-      result.must_stay_wide = is_float(from) ? x.must_stay_wide : !is_lossless(from, narrow_);
+      result.must_stay_wide =
+          is_float(from) && !is_storage_type(from) ? x.must_stay_wide : !is_lossless(from, narrow_);
       result.stored = b_.cast(x.stored, result.must_stay_wide ? DType::F32 : narrow_);
     }
   }
@@ -92,7 +104,9 @@ class Narrower {
   void convert(const Node& node) {
     const bool is_fed_wide =
         std::ranges::any_of(node.inputs(), [&](Value x) { return made_[x].must_stay_wide; });
-    const bool is_narrow = !is_fed_wide || is_contraction(node) || node.is<Attention>();
+    const bool needs_wide =
+        takes_scale(node) || node.is<Bitcast>() || (node.is<Elementwise>() && is_scale(node.output()));
+    const bool is_narrow = !(is_fed_wide || needs_wide) || is_contraction(node) || node.is<Attention>();
     Values operands;
     for (const Value x : node.inputs()) {
       const bool is_bias = node.is<Attention>() && operands.size() == 3;

@@ -26,6 +26,7 @@ std::string describe_work(const Instruction& instruction) {
     case Code::Result: return "result";
     case Code::Apply: return ferrule::format("{} {}", name_of(instruction.fn), args);
     case Code::Convert: return "convert " + args;
+    case Code::Bitcast: return "bitcast " + args;
     case Code::Lookup:
       return ferrule::format("lookup {} < {} from {}", index, to_string(instruction.index.extent()), args);
     case Code::Reduce: return ferrule::format("reduce {} {}", name_of(instruction.reduction), args);

@@ -38,6 +38,8 @@ enum class Code : uint8_t {
   Apply,
   /// `args[0]` cast to `dtype`.
   Convert,
+  /// The bits of `args[0]` as `dtype`.
+  Bitcast,
   /// Defines the index variable `index` from the i64 `args[0]`, to which its extent is added if negative. Out
   /// of
   /// range, the variable is 0, and a fault is raised if all `guards` hold. The extent is never 0 in a run

@@ -32,7 +32,7 @@ TEST(Tiles, EveryFunctionOfEveryType) {
     std::string text = format("input %a: {0}[256]\ninput %b: {0}[256]\n", name_of(dtype));
     for (size_t i = 0; i < fn_names().size(); ++i) {
       const auto fn = static_cast<Fn>(i);
-      constexpr std::string_view operands[] = {"%a", "%a, %b", "less(%a, %b), %b, %a"};
+      constexpr std::string_view operands[] = {"%a", "%a, %b", "cast[bool](%b), %b, %a"};
       if (accepts(fn, dtype)) text += format("output {0} = {0}({1})\n", name_of(fn), operands[arity(fn) - 1]);
     }
     for (const DType to : all_dtypes()) text += format("output to_{0} = cast[{0}](%a)\n", name_of(to));

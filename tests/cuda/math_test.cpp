@@ -118,7 +118,7 @@ void check_functions(Gpu& gpu, DType type, const std::string& spelling, const st
 }
 
 TEST_P(DeviceMath, EveryFunctionTypeAndWidth) {
-  for (const DType type : all_dtypes())
+  for (const DType type : arithmetic_dtypes())
     check_functions(*gpu, type, std::string(name_of(type)), {0, 1, 2, 4, 6});
 }
 

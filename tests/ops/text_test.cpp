@@ -81,13 +81,15 @@ output sum = %6
 
 TEST(Text, ConstantsKeepTheirBits) {
   for (DType dtype : all_dtypes()) {
-    Tensor value = random_tensor(DType::U8, {byte_size(dtype, 500)}, 3, 0, dtype == DType::Bool ? 1 : 255);
+    Tensor value = random_tensor(DType::U8, {byte_size(dtype, 500)}, 3, 0,
+                                 dtype == DType::Bool ? 1 : (1 << std::min(bit_width(dtype), 8)) - 1);
     value = Tensor(dtype, {500}, value.storage());
     Graph graph;
     Builder b(graph);
     Value constant = b.constant(value);
     // A NaN's payload is not kept.
-    if (is_float(dtype)) constant = b.where(b.apply(Fn::IsNan, constant), b.scalar(dtype, 1), constant);
+    if (is_float(dtype))
+      constant = b.where(b.apply(Fn::IsNan, b.cast(constant, DType::F64)), b.scalar(dtype, 1), constant);
     graph.add_output("y", constant);
     const Tensor before = evaluate(graph, {})[0];
     const Tensor after = evaluate(parse_graph(print_graph(graph, Constants::Exact)), {})[0];

@@ -5,11 +5,14 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
+#include <numeric>
 
 #include "base/error.hpp"
+#include "base/storage_types.hpp"
 #include "import/onnx/foreign_file.hpp"
 #include "import/onnx/proto.hpp"
 #include "import/onnx/wire.hpp"
+#include "ops/quantization.hpp"
 
 namespace ferrule::onnx {
 
@@ -22,7 +25,13 @@ struct TensorReader::Header {
   bool is_external = false;
   std::map<std::string_view, std::string_view> external;
 
-  int64_t bytes() const { return byte_size(dtype, element_count(shape)); }
+  /// In the typed field, a 6-bit float has an entry to itself.
+  bool is_packed() const {
+    return bit_width(dtype) < 8 && (is_external || !raw.empty() || 8 % bit_width(dtype) == 0);
+  }
+  DType stored_dtype() const { return is_packed() ? DType::U8 : dtype; }
+  Shape stored_shape() const { return is_packed() ? Shape{packed_size(dtype, element_count(shape))} : shape; }
+  int64_t bytes() const { return byte_size(stored_dtype(), element_count(stored_shape())); }
   void expect_bytes(int64_t found) const {
     if (found == bytes()) return;
     fail("{}{} needs {} bytes but the file holds {}; it is damaged, so export it again", name_of(dtype),
@@ -45,9 +54,11 @@ constexpr ElementType element_types[] = {
     {"undefined"}, {"float", DType::F32}, {"uint8", DType::U8}, {"int8", DType::I8}, {"uint16", DType::U16},
     {"int16", DType::I16}, {"int32", DType::I32}, {"int64", DType::I64}, {"string"}, {"bool", DType::Bool},
     {"float16", DType::F16}, {"double", DType::F64}, {"uint32", DType::U32}, {"uint64", DType::U64},
-    {"complex64"}, {"complex128"}, {"bfloat16", DType::BF16}, {"float8e4m3fn"}, {"float8e4m3fnuz"},
-    {"float8e5m2"}, {"float8e5m2fnuz"}, {"uint4"}, {"int4"}, {"float4e2m1"}, {"float8e8m0"}, {"uint2"},
-    {"int2"}, {"float6e2m3"}, {"float6e3m2"},
+    {"complex64"}, {"complex128"}, {"bfloat16", DType::BF16}, {"float8e4m3fn", DType::F8E4M3FN},
+    {"float8e4m3fnuz", DType::F8E4M3FNUZ}, {"float8e5m2", DType::F8E5M2},
+    {"float8e5m2fnuz", DType::F8E5M2FNUZ}, {"uint4", DType::U4}, {"int4", DType::I4},
+    {"float4e2m1", DType::F4E2M1}, {"float8e8m0", DType::F8E8M0}, {"uint2", DType::U2}, {"int2", DType::I2},
+    {"float6e2m3", DType::F6E2M3}, {"float6e3m2", DType::F6E3M2},
 };
 // clang-format on
 
@@ -87,6 +98,31 @@ Blob mapped(const MappedFile& file, DType dtype, const Shape& shape, std::string
           [bytes = file.blob(DType::U8, shape, range)] { return bytes.load().cast(DType::Bool); }};
 }
 
+Blob unpacked(const Blob& bytes, DType dtype, const Shape& shape) {
+  return {dtype, shape, [bytes, dtype, shape] {
+            Tensor codes(dtype, shape);
+            unpack_codes(dtype, bytes.load().data<uint8_t>(), codes.data<uint8_t>(), codes.size());
+            return codes;
+          }};
+}
+
+/// Row by row where each row fills whole bytes, as a solver would read it. Otherwise as one padded row.
+Value unpacked(Builder& b, Value bytes, DType dtype, const Shape& shape) {
+  const int64_t bits = bit_width(dtype), count = element_count(shape);
+  if (shape.back() * bits % 8 == 0) {
+    Dims rows = to_dims(shape);
+    rows.back() = shape.back() * bits / 8;
+    return b.make(Unpack{dtype}, {b.reshape(bytes, rows)});
+  }
+  const Dim missing = mod(-bytes.dim(0), std::lcm(bits, 8) / 8);
+  const Value all = b.make(Unpack{dtype}, {b.pad(bytes, {0}, {missing}, b.integer(DType::U8, 0))});
+  return b.reshape(b.slice(all, 0, 0, count), to_dims(shape));
+}
+
+[[noreturn]] void fail_damaged() {
+  fail("the tensor is truncated or damaged; download or export the file again");
+}
+
 /// Judged by the text alone, since a download cache links each file to one outside the model's folder.
 bool stays_in_folder(std::string_view location) {
   if (location.empty() || location[0] == '/' || location.find('\0') != std::string_view::npos) return false;
@@ -107,7 +143,7 @@ int64_t parse_count(std::string_view key, std::string_view text) {
 DType element_type(int64_t code) {
   if (code < 0 || code >= std::ssize(element_types)) fail("element type {} is not supported", code);
   const auto& [name, dtype] = element_types[code];
-  if (!dtype) fail("element type {} is not supported; use bool, integers or floats of 16 to 64 bits", name);
+  if (!dtype) fail("element type {} is not supported; use bool, integers or floats", name);
   return *dtype;
 }
 
@@ -145,22 +181,38 @@ TensorReader::Header TensorReader::parse_header(std::string_view message) {
 
 Blob TensorReader::read(std::string_view message) try {
   const Header header = parse_header(message);
+  const Blob stored = read_stored(header, message);
+  return header.is_packed() ? unpacked(stored, header.dtype, header.shape) : stored;
+} catch (const protozero::exception&) {
+  fail_damaged();
+}
+
+Value TensorReader::constant(Builder& b, std::string_view message) try {
+  const Header header = parse_header(message);
+  if (!header.is_packed() || element_count(header.shape) <= Blob::small_size)
+    return b.constant(read(message));
+  return unpacked(b, b.constant(read_stored(header, message)), header.dtype, header.shape);
+} catch (const protozero::exception&) {
+  fail_damaged();
+}
+
+Blob TensorReader::read_stored(const Header& header, std::string_view message) {
+  const DType dtype = header.stored_dtype();
+  const Shape shape = header.stored_shape();
   if (header.is_external) return read_external(header);
   if (!header.raw.empty()) {
     header.expect_bytes(std::ssize(header.raw));
-    return mapped(*file_, header.dtype, header.shape, header.raw);
+    return mapped(*file_, dtype, shape, header.raw);
   }
   int64_t found = 0;
-  each_typed_run(message, header.dtype, [&](std::string_view run) { found += std::ssize(run); });
+  each_typed_run(message, dtype, [&](std::string_view run) { found += std::ssize(run); });
   header.expect_bytes(found);
-  return {header.dtype, header.shape, [file = file_, message, dtype = header.dtype, shape = header.shape] {
+  return {dtype, shape, [file = file_, message, dtype, shape] {
             Tensor tensor(dtype, shape);
             char* next = tensor.data<char>();
             each_typed_run(message, dtype, [&](std::string_view run) { next += run.copy(next, run.size()); });
             return tensor;
           }};
-} catch (const protozero::exception&) {
-  fail("the tensor is truncated or damaged; download or export the file again");
 }
 
 Blob TensorReader::read_external(const Header& header) {
@@ -178,7 +230,8 @@ Blob TensorReader::read_external(const Header& header) {
         "again",
         quote(location), file.bytes().size(), header.bytes(), offset);
   }
-  return mapped(file, header.dtype, header.shape, file.bytes().substr(offset, header.bytes()));
+  return mapped(file, header.stored_dtype(), header.stored_shape(),
+                file.bytes().substr(offset, header.bytes()));
 }
 
 const MappedFile& TensorReader::external_file(std::string_view location) {

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/mapped_file.hpp"
+#include "ops/builder.hpp"
 
 namespace ferrule::onnx {
 
@@ -17,10 +18,14 @@ class TensorReader {
 
   /// `message` is a part of the file.
   Blob read(std::string_view message);
+  /// The same as a constant. Large weights of under 8 bits stay packed, behind an Unpack.
+  Value constant(Builder& b, std::string_view message);
 
  private:
   struct Header;
   static Header parse_header(std::string_view message);
+  /// The elements, or their bytes if they are packed.
+  Blob read_stored(const Header& header, std::string_view message);
   Blob read_external(const Header& header);
   const MappedFile& external_file(std::string_view location);
 

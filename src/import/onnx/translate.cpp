@@ -68,9 +68,9 @@ class Translator {
     check_nesting(scope.depth);
     if (graph.has_sparse_initializers) fail("sparse initialisers are not supported; store them densely");
     for (const InitializerProto& initializer : graph.initializers) {
-      const Blob value =
-          blaming("tensor " + quote(initializer.name), [&] { return tensors_.read(initializer.tensor); });
-      scope.values[initializer.name] = Builder(graph_, std::string(initializer.name)).constant(value);
+      Builder b(graph_, std::string(initializer.name));
+      scope.values[initializer.name] = blaming("tensor " + quote(initializer.name),
+                                               [&] { return tensors_.constant(b, initializer.tensor); });
     }
     for (const NodeProto* node : in_dependency_order(graph)) {
       check_node_count(++node_count_);

@@ -53,4 +53,8 @@ void run_loops(const Cast& op, const Operands& at) {
   });
 }
 
+void run_loops(const Bitcast& /*op*/, const Operands& at) {
+  std::memcpy(at.output.data(), at.inputs[0].data(), at.output.bytes());
+}
+
 }  // namespace ferrule

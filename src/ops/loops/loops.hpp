@@ -18,6 +18,7 @@ void run_loops(const Iota& op, const Operands& at);
 void run_loops(const DimValue& op, const Operands& at);
 void run_loops(const Elementwise& op, const Operands& at);
 void run_loops(const Cast& op, const Operands& at);
+void run_loops(const Bitcast& op, const Operands& at);
 void run_loops(const Reshape& op, const Operands& at);
 void run_loops(const Transpose& op, const Operands& at);
 void run_loops(const Broadcast& op, const Operands& at);

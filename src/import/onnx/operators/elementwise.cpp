@@ -1,6 +1,5 @@
-// Arithmetic, logic and casts.
+// Arithmetic and logic.
 #include "import/onnx/operators/common.hpp"
-#include "import/onnx/tensor_reader.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -60,8 +59,12 @@ Results bit_shift(Builder& b, const Call& call) {
   return b.apply(left ? Fn::ShiftLeft : Fn::ShiftRight, call.input(0), call.input(1));
 }
 
+Value comparable(Builder& b, Value x) { return is_storage_type(x.dtype()) ? widen(b, x) : x; }
+
+Results is_nan(Builder& b, const Call& call) { return b.apply(Fn::IsNan, comparable(b, call.input(0))); }
+
 Results is_inf(Builder& b, const Call& call) {
-  const Value x = call.input(0);
+  const Value x = comparable(b, call.input(0));
   Value found = b.apply(Fn::IsInf, x);
   if (!call.flag("detect_negative", true)) found = b.apply(Fn::And, found, b.apply(Fn::Less, 0.0, x));
   if (!call.flag("detect_positive", true)) found = b.apply(Fn::And, found, b.apply(Fn::Less, x, 0.0));
@@ -81,10 +84,6 @@ Results clip(Builder& b, const Call& call) {
 
 Results where(Builder& b, const Call& call) { return b.where(call.input(0), call.input(1), call.input(2)); }
 
-Results cast(Builder& b, const Call& call) { return b.cast(call.input(0), element_type(call.integer("to"))); }
-
-Results cast_like(Builder& b, const Call& call) { return b.cast(call.input(0), call.input(1).dtype()); }
-
 }  // namespace
 
 Importers elementwise_importers() {
@@ -103,8 +102,6 @@ Importers elementwise_importers() {
       {"BitwiseNot", unary<Fn::Not>},
       {"BitwiseOr", binary<Fn::Or>},
       {"BitwiseXor", binary<Fn::Xor>},
-      {"Cast", cast},
-      {"CastLike", cast_like},
       {"Ceil", unary<Fn::Ceil>},
       {"Clip", clip},
       {"Cos", unary<Fn::Cos>},
@@ -118,7 +115,7 @@ Importers elementwise_importers() {
       {"Greater", swapped<Fn::Less>},
       {"GreaterOrEqual", swapped<Fn::LessEqual>},
       {"IsInf", is_inf},
-      {"IsNaN", unary<Fn::IsNan>},
+      {"IsNaN", is_nan},
       {"Less", binary<Fn::Less>},
       {"LessOrEqual", binary<Fn::LessEqual>},
       {"Log", unary<Fn::Log>},

@@ -9,7 +9,7 @@ namespace ferrule::onnx {
 namespace {
 
 Results constant(Builder& b, const Call& call) {
-  if (call.has("value")) return b.constant(call.tensors.read(call.attribute("value").tensor));
+  if (call.has("value")) return call.tensors.constant(b, call.attribute("value").tensor);
   if (call.has("value_int")) return b.integer(DType::I64, call.integer("value_int"));
   if (call.has("value_float")) return b.scalar(DType::F32, call.real("value_float", 0));
   if (call.has("value_ints")) {

@@ -6,7 +6,7 @@ const std::map<std::string_view, Importer>& all_importers() {
   static const auto table = [] {
     std::map<std::string_view, Importer> rows;
     for (const auto family :
-         {activation_importers, attention_importers, control_importers, elementwise_importers,
+         {activation_importers, attention_importers, cast_importers, control_importers, elementwise_importers,
           indexing_importers, matmul_importers, normalization_importers, reduction_importers,
           reshaping_importers, resize_importers, slicing_importers, source_importers, window_importers}) {
       for (const auto& row : family()) FERRULE_ASSERT(rows.insert(row).second);

@@ -10,6 +10,7 @@ using Importers = std::vector<std::pair<std::string_view, Importer>>;
 
 Importers activation_importers();
 Importers attention_importers();
+Importers cast_importers();
 Importers control_importers();
 Importers elementwise_importers();
 Importers indexing_importers();

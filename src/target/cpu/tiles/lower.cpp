@@ -137,11 +137,12 @@ class Lowering {
     return result;
   }
 
-  int cast(int x, DType to) {
-    return facts_[x].held == to
-               ? x
-               : emit({.action = Action::Convert, .args = {x}, .stored = typed(to)}, held_as(to));
+  int bitcast(int x, DType from, DType to) {
+    return emit({.action = Action::Convert, .args = {x}, .stored = typed(from), .reread = typed(to)},
+                held_as(to));
   }
+
+  int cast(int x, DType to) { return facts_[x].held == to ? x : bitcast(x, to, to); }
 
   /// Integers are computed in 64 bits, and a narrower one then drops the rest.
   int wrapped(int x, DType dtype) { return is_integer(dtype) ? cast(x, dtype) : x; }
@@ -249,6 +250,7 @@ class Lowering {
         return in.fn == Fn::Where ? result : wrapped(result, in.dtype);
       }
       case Code::Convert: return cast(args[0], in.dtype);
+      case Code::Bitcast: return bitcast(args[0], region_.body[in.args[0]].dtype, in.dtype);
       case Code::Reduce: return wrapped(reduce(in.reduction, args[0], in.dtype), in.dtype);
       default: FERRULE_UNREACHABLE();
     }

@@ -41,7 +41,7 @@ enum class Action : uint8_t {
   Select,
   /// `fold(args[0])`.
   Fold,
-  /// `args[0]` cast to `stored`.
+  /// `args[0]` cast to `stored`, and those bits read as `reread`.
   Convert,
   /// `args[0]` as a position below `extent`. Faults where the Inside `args[1]` holds, if there is one.
   Lookup,
@@ -56,7 +56,7 @@ struct Operation {
   int result = -1;
   std::vector<int> args = {};
   /// The types of `args[0]` and the result as kernels hold them, and of the elements in memory.
-  Elements operand = nullptr, held = nullptr, stored = nullptr;
+  Elements operand = nullptr, held = nullptr, stored = nullptr, reread = nullptr;
   MapKernel map = nullptr;
   FoldKernel fold = nullptr;
   int slot = 0;

@@ -202,9 +202,9 @@ class Interpreter {
   Lanes cast(const Operation& op) {
     const Lanes x = arg(op, 0);
     const Elements result = op.held.at(storage(op.result));
-    const Elements rounded = op.stored.dtype() == op.held.dtype() ? result : op.stored.at(transit_);
+    const Elements rounded = op.stored.at(op.reread.dtype() == op.held.dtype() ? result.data() : transit_);
     copy_elements(simd_, op.operand.at(x.data()), rounded, size(x.uniform()));
-    if (rounded.data() == transit_) copy_elements(simd_, rounded, result, size(x.uniform()));
+    if (rounded.data() == transit_) copy_elements(simd_, op.reread.at(transit_), result, size(x.uniform()));
     return own(op, x.uniform());
   }
 

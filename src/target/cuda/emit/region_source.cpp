@@ -126,7 +126,7 @@ class Emitter {
     for (int at = 0; at < size(); ++at) {
       if (body_[at].code == Code::Lookup && body_[at].index == variable) return lane_of(at);
     }
-    return variable.index_id() == position_id ? "position" : format("i{}", variable.index_id());
+    return variable.index_id() == position_id ? "position" : format("at{}", variable.index_id());
   }
 
   std::string text(Dim dim) {
@@ -177,6 +177,8 @@ class Emitter {
         return format("{}({})", function_name(instruction.fn), join(instruction.args, ", ", operand));
       case Code::Convert:
         return format("convert<{}>({})", name_of(instruction.dtype), value(instruction.args[0]));
+      case Code::Bitcast:
+        return by_lane(format("bit_cast<{}>({})", name_of(instruction.dtype), lane_of(instruction.args[0])));
       case Code::Lookup:
         return by_lane(format("I::lookup({}, {}, {}, p.fault)", lane_of(instruction.args[0]),
                               text(instruction.index.extent()), condition(instruction.guards)));

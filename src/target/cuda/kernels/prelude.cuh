@@ -6,6 +6,7 @@
 #else
 #include "intrinsics.cuh"
 #endif
+#include "storage_types.cuh"
 
 namespace ferrule::device {
 namespace detail {
@@ -58,6 +59,9 @@ FERRULE_DEVICE To convert(From x) {
     return x;
   } else if constexpr (Narrow<From>) {
     return convert<To>(decode(x));
+  } else if constexpr (requires { To::highest; }) {
+    if constexpr (Real<From>) x = x < To::lowest ? To::lowest : (x > To::highest ? To::highest : x);
+    return To::wrapped(convert<i32>(x));
   } else if constexpr (Narrow<To>) {
     To result;
     encode(detail::round_to_odd(x), result);
