@@ -56,9 +56,12 @@ Value decompose(const Softmax& op, Builder& b, const Values& inputs) {
   const Value x = widen(b, inputs[0]);
   const Value shifted = b.sub(x, b.reduce(ReduceKind::Max, x, {op.axis}));
   const Value weights = b.apply(Fn::Exp, shifted);
-  const Value total = b.reduce(ReduceKind::Sum, weights, {op.axis});
-  const Value result = op.logarithm ? b.sub(shifted, b.apply(Fn::Log, total)) : b.div(weights, total);
-  return b.cast(result, inputs[0].dtype());
+  const auto sum = [&](Value terms) { return b.reduce(ReduceKind::Sum, terms, {op.axis}); };
+  if (!op.logarithm) return b.cast(b.div(weights, sum(weights)), inputs[0].dtype());
+  // A peak weighs 1, beside which small weights would be lost. So the peaks are summed apart.
+  const Value peaks = b.cast(b.apply(Fn::Equal, shifted, 0.0), x.dtype());
+  const Value excess = b.add(sum(b.sub(weights, peaks)), b.sub(sum(peaks), 1.0));
+  return b.cast(b.sub(shifted, b.apply(Fn::Log1p, excess)), inputs[0].dtype());
 }
 
 Value decompose(const Normalize& op, Builder& b, const Values& inputs) {

@@ -252,7 +252,7 @@ Type infer(const Reduce& op, const Types& inputs) {
 }
 
 Type infer(const Scan& op, const Types& inputs) {
-  check_number(inputs[0]);
+  (op.total == ScanKind::LogSumExp ? check_float : check_number)(inputs[0]);
   check_axis(op.axis, inputs[0].rank());
   return inputs[0];
 }

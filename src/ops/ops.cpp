@@ -3,9 +3,14 @@
 #include <array>
 
 #include "ops/decompose.hpp"
+#include "ops/fft.hpp"
 #include "ops/infer.hpp"
 #include "ops/loops/loops.hpp"
 #include "ops/quantization.hpp"
+#include "ops/random.hpp"
+#include "ops/roi_pool.hpp"
+#include "ops/scatter.hpp"
+#include "ops/top_k.hpp"
 
 namespace ferrule {
 namespace {
@@ -44,6 +49,7 @@ constexpr OpKind define(std::string_view name) {
 constinit const OpKind Constant::kind = define<Constant, 0>("constant");
 constinit const OpKind Iota::kind = define<Iota, 0>("iota");
 constinit const OpKind DimValue::kind = define<DimValue, 0>("dim_value");
+constinit const OpKind Random::kind = define<Random, 0>("random");
 constinit const OpKind Elementwise::kind = define<Elementwise, 0, many>("elementwise");
 constinit const OpKind Cast::kind = define<Cast, 1>("cast");
 constinit const OpKind Bitcast::kind = define<Bitcast, 1>("bitcast");
@@ -54,9 +60,13 @@ constinit const OpKind Slice::kind = define<Slice, 1>("slice");
 constinit const OpKind Pad::kind = define<Pad, 2>("pad");
 constinit const OpKind Concat::kind = define<Concat, 1, many>("concat");
 constinit const OpKind Gather::kind = define<Gather, 2, many>("gather");
+constinit const OpKind Scatter::kind = define<Scatter, 3>("scatter");
 constinit const OpKind Reduce::kind = define<Reduce, 1>("reduce");
 constinit const OpKind Scan::kind = define<Scan, 1>("scan");
 constinit const OpKind WindowReduce::kind = define<WindowReduce, 1>("window_reduce");
+constinit const OpKind TopK::kind = define<TopK, 1>("top_k");
+constinit const OpKind RoiPool::kind = define<RoiPool, 4>("roi_pool");
+constinit const OpKind Fft::kind = define<Fft, 1>("fft");
 constinit const OpKind MatMul::kind = define<MatMul, 2>("matmul");
 constinit const OpKind Conv::kind = define<Conv, 2>("conv");
 constinit const OpKind Softmax::kind = define<Softmax, 1>("softmax");
@@ -68,13 +78,19 @@ constinit const OpKind Quantize::kind = define<Quantize, 2, 3>("quantize");
 constinit const OpKind Dequantize::kind = define<Dequantize, 2, 3>("dequantize");
 constinit const OpKind Unpack::kind = define<Unpack, 1>("unpack");
 
+std::span<const std::string_view> scan_kind_names() {
+  static constexpr auto names = std::to_array<std::string_view>({"sum", "prod", "log_sum_exp"});
+  return names;
+}
+
 std::span<const OpKind* const> all_ops() {
   static constexpr std::array kinds{
-      &ArgReduce::kind,   &Attention::kind,   &Bitcast::kind,  &Broadcast::kind,     &Cast::kind,
-      &Concat::kind,      &Constant::kind,    &Conv::kind,     &ConvTranspose::kind, &Dequantize::kind,
-      &DimValue::kind,    &Elementwise::kind, &Gather::kind,   &Iota::kind,          &MatMul::kind,
-      &Normalize::kind,   &Pad::kind,         &Quantize::kind, &Reduce::kind,        &Reshape::kind,
-      &Scan::kind,        &Slice::kind,       &Softmax::kind,  &Transpose::kind,     &Unpack::kind,
+      &ArgReduce::kind,   &Attention::kind,   &Bitcast::kind, &Broadcast::kind,     &Cast::kind,
+      &Concat::kind,      &Constant::kind,    &Conv::kind,    &ConvTranspose::kind, &Dequantize::kind,
+      &DimValue::kind,    &Elementwise::kind, &Fft::kind,     &Gather::kind,        &Iota::kind,
+      &MatMul::kind,      &Normalize::kind,   &Pad::kind,     &Quantize::kind,      &Random::kind,
+      &Reduce::kind,      &Reshape::kind,     &RoiPool::kind, &Scan::kind,          &Scatter::kind,
+      &Slice::kind,       &Softmax::kind,     &TopK::kind,    &Transpose::kind,     &Unpack::kind,
       &WindowReduce::kind};
   return kinds;
 }

@@ -115,11 +115,16 @@ struct Reduce {
   void fields(Fields& f) { f("kind", reduction, reduce_kind_names()), f("axes", axes); }
 };
 
-/// The inclusive running sum along one axis.
+enum class ScanKind : uint8_t { Sum, Prod, LogSumExp };
+
+std::span<const std::string_view> scan_kind_names();
+
+/// The inclusive running total along one axis.
 struct Scan {
   static const OpKind kind;
   int64_t axis = 0;
-  void fields(Fields& f) { f("axis", axis); }
+  ScanKind total = ScanKind::Sum;
+  void fields(Fields& f) { f("axis", axis), f("kind", total, scan_kind_names()); }
 };
 
 /// How a window slides over the spatial axes of a channels-last tensor. Pads are not negative.

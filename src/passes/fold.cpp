@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ops/evaluate.hpp"
+#include "ops/random.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
 
@@ -73,7 +74,8 @@ bool is_worth_folding(const Node& node, const std::vector<Operand>& operands) {
 class Folder {
  public:
   std::optional<Value> operator()(Builder& b, const Node& node) {
-    if (node.is<Constant>() || node.is<Parameter>() || node.is<Broadcast>()) return std::nullopt;
+    if (node.is<Constant>() || node.is<Parameter>() || node.is<Broadcast>() || node.is<Random>())
+      return std::nullopt;
     const auto is_fixed = [](Value x) { return constant_of(unbroadcast(x)) && is_static(x.shape()); };
     if (!std::ranges::all_of(node.inputs(), is_fixed)) return std::nullopt;
     if (!is_static(node.output().shape()) || !has_static_attributes(node)) return std::nullopt;

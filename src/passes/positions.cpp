@@ -61,7 +61,7 @@ std::optional<Dim> concat_at(const Node& node, const Dims& index, int& fuel) {
 /// The running sum of a number that is the same all along the axis.
 std::optional<Dim> scan_at(const Node& node, const Dims& index, int& fuel) {
   const auto term = element_at(node.input(0), index_over(node.output().shape()), fuel);
-  if (!term || !term->is_constant()) return std::nullopt;
+  if (!term || !term->is_constant() || node.attrs<Scan>().total != ScanKind::Sum) return std::nullopt;
   return (index[node.attrs<Scan>().axis] + 1) * *term;
 }
 

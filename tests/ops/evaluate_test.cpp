@@ -44,6 +44,22 @@ TEST(Evaluate, Reductions) {
   expect_gives("reduce[sum, [0]](f16[4096]{1})", "f16[1]{4096}");
   expect_gives(format("scan[0]({})", six), "i32[2, 3]{1, 2, 3, 5, 7, 9}");
   expect_gives(format("scan[1]({})", six), "i32[2, 3]{1, 3, 6, 4, 9, 15}");
+  expect_gives(format("scan[1, prod]({})", six), "i32[2, 3]{1, 2, 6, 4, 20, 120}");
+  expect_gives("scan[0, log_sum_exp](f32[4]{-inf, -1000, 1000, inf})", "f32[4]{-inf, -1000, 1000, inf}");
+}
+
+TEST(Evaluate, TopKIsStableAndPutsNanHighest) {
+  expect_gives("top_k[5](f32[6]{0, nan, -1, -0.0, inf, 0})", "i64[5]{1, 4, 0, 3, 5}");
+  expect_gives("top_k[3, false](f32[6]{0, nan, -1, -0.0, inf, 0})", "i64[3]{2, 0, 3}");
+  expect_gives("top_k[2](u64[3]{1, 18446744073709551615, 2})", "i64[2]{1, 2}");
+  expect_gives("top_k[3](mod(iota[3000], 1000))", "i64[3]{999, 1999, 2999}");
+}
+
+TEST(Evaluate, ScatterAppliesUpdatesInOrderAndDropsStrays) {
+  const std::string operands = "(i32[3]{1, 2, 3}, i64[5]{2, 0, 2, -1, 3}, i32[5]{10, 20, 30, 40, 50})";
+  expect_gives("scatter[replace]" + operands, "i32[3]{20, 2, 30}");
+  expect_gives("scatter[sum]" + operands, "i32[3]{21, 2, 43}");
+  expect_gives("scatter[sum](f16[1]{0}, i64[4096]{0}, f16[4096]{1})", "f16[1]{4096}");
 }
 
 TEST(Evaluate, ReductionsOfNothing) {

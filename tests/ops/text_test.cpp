@@ -33,7 +33,7 @@ guard seq - 3 >= 0 "long \"enough\""
 %11 = pad[before=[1], after=[seq]](%10, %9) -> i64[2*seq + 1]
 %12 = slice[starts=[2*seq], sizes=[seq], steps=[-2]](%11) -> i64[seq]
 %13 = concat[axis=0](%12, %10) -> i64[2*seq]
-%14 = scan[axis=0](%13) -> i64[2*seq]
+%14 = scan[axis=0, kind=sum](%13) -> i64[2*seq]
 %15 = dim_value[value=-seq*seq] -> i64[]
 %16 = reshape[shape=[1, 1]](%15) -> i64[1, 1]
 %17 = broadcast[shape=[3, 1]](%16) -> i64[3, 1]
@@ -42,6 +42,16 @@ guard seq - 3 >= 0 "long \"enough\""
 %20 = less_equal(%19, %19) -> bool[3, 3]
 %21 = cast[to=bf16](%20) -> bf16[3, 3]
 %22 = attention[scale=0.125, causal=true, zero_masked_rows=false](%q, %q, %q) -> f16[1, floor_div(seq + 1, 2), 2, max(seq, 3)]
+%23 = random[size=seq, seed=7] -> f64[seq]
+%24 = top_k[k=seq, largest=false](%23) -> i64[seq]
+%25 = scatter[kind=max, axis=0](%23, %24, %23) -> f64[seq]
+%26 = reshape[shape=[seq, 1, 1]](%25) -> f64[seq, 1, 1]
+%27 = broadcast[shape=[seq, 1, 3]](%26) -> f64[seq, 1, 3]
+%28 = roi_pool[kind=max_pixel](%q, %24, %27, %27) -> f16[seq, 1, 1, max(seq, 3)]
+%29 = broadcast[shape=[seq, 1, 2]](%26) -> f64[seq, 1, 2]
+%30 = fft(%29) -> f64[seq, 1, 2]
+output pooled = %28
+output spectrum = %30
 output a = %14
 output "b.1" = %21
 output c = %22

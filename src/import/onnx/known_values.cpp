@@ -6,6 +6,9 @@
 
 #include "import/onnx/limits.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/fft.hpp"
+#include "ops/random.hpp"
+#include "ops/roi_pool.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -56,6 +59,7 @@ Tensor evaluate_now(const Op& op, const Tensors& operands) try {
 
 /// Offsets must be fixed, and the work bounded by the sizes of the tensors, as a window's is not.
 bool can_evaluate(const Node& node) {
+  if (node.is<Random>() || node.is<Fft>() || node.is<RoiPool>()) return false;
   if (node.is<Slice>()) return is_static(node.attrs<Slice>().starts);
   if (node.is<Pad>()) return is_static(node.attrs<Pad>().before);
   return !node.is<WindowReduce>() && !node.is<Conv>() && !node.is<ConvTranspose>() && !node.is<Attention>();

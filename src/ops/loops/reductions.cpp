@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/parallel.hpp"
@@ -81,6 +82,12 @@ Tensor with_axes_first(const Tensor& x, Ints axes) {
   return moved;
 }
 
+double log_add_exp(double a, double b) {
+  if (std::isnan(a) || std::isnan(b)) return a + b;
+  const double high = std::max(a, b);
+  return std::isinf(high) ? high : high + std::log1p(std::exp(std::min(a, b) - high));
+}
+
 }  // namespace
 
 void run_loops(const Reduce& op, const Operands& at) {
@@ -99,7 +106,15 @@ void run_loops(const Reduce& op, const Operands& at) {
 void run_loops(const Scan& op, const Operands& at) {
   const Tensor& x = at.inputs[0];
   const int64_t run = size_of_axes(x, op.axis + 1, x.rank()), plane = run * x.shape()[op.axis];
-  for_each_with_lanes(ReduceKind::Sum, x, x.size() / plane, plane, [&](auto& lanes, int64_t i) {
+  if (op.total == ScanKind::LogSumExp) {
+    std::vector<double> totals = x.to_reals();
+    for (int64_t i = 0; i < x.size(); ++i) {
+      if (i % plane >= run) totals[i] = log_add_exp(totals[i - run], totals[i]);
+    }
+    return at.output.write(0, totals);
+  }
+  const ReduceKind kind = op.total == ScanKind::Sum ? ReduceKind::Sum : ReduceKind::Prod;
+  for_each_with_lanes(kind, x, x.size() / plane, plane, [&](auto& lanes, int64_t i) {
     lanes.reset(run);
     for (int64_t first = i * plane; first < (i + 1) * plane; first += run) {
       lanes.absorb(first);

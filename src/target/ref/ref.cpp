@@ -1,8 +1,10 @@
 #include "target/ref/ref.hpp"
 
+#include <atomic>
 #include <cstring>
 
 #include "ops/evaluate.hpp"
+#include "ops/random.hpp"
 
 namespace ferrule {
 namespace {
@@ -19,8 +21,8 @@ Tensors borrow(const Types& types, std::span<void* const> buffers, const Binding
 
 class ReferenceLaunch : public Launch {
  public:
-  ReferenceLaunch(PlainProblem problem, Bindings bindings)
-      : problem_(std::move(problem)), bindings_(std::move(bindings)) {}
+  ReferenceLaunch(PlainProblem problem, Bindings bindings, std::atomic<uint32_t>& draws)
+      : problem_(std::move(problem)), bindings_(std::move(bindings)), draws_(draws) {}
 
   void issue(Queue& /*queue*/, const Arguments& arguments) const override {
     try {
@@ -35,6 +37,10 @@ class ReferenceLaunch : public Launch {
  private:
   void run(const Tensors& inputs, const Tensors& outputs) const {
     const Op& op = problem_.op;
+    if (const auto* random = op.as<Random>()) {
+      const uint32_t seed = static_cast<uint32_t>(random->seed) + draws_++ * Random::seed_step;
+      return op.kind().evaluate(Random{random->size, seed}, inputs, outputs, bindings_);
+    }
     if (!op.is_composite()) return op.kind().evaluate(op, inputs, outputs, bindings_);
     const Tensors results = evaluate(op, inputs, bindings_);
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -44,6 +50,7 @@ class ReferenceLaunch : public Launch {
 
   PlainProblem problem_;
   Bindings bindings_;
+  std::atomic<uint32_t>& draws_;
 };
 
 class ReferenceKernel : public Kernel {
@@ -51,11 +58,13 @@ class ReferenceKernel : public Kernel {
   explicit ReferenceKernel(PlainProblem problem) : problem_(std::move(problem)) {}
 
   std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
-    return std::make_unique<ReferenceLaunch>(problem_, bindings);
+    return std::make_unique<ReferenceLaunch>(problem_, bindings, draws_);
   }
 
  private:
   PlainProblem problem_;
+  /// How often a Random has run, at any sizes.
+  mutable std::atomic<uint32_t> draws_ = 0;
 };
 
 class ReferenceSolver : public Solver {

@@ -1,5 +1,6 @@
 // Operators that pick elements by their position.
 #include "import/onnx/operators/common.hpp"
+#include "ops/top_k.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -13,14 +14,6 @@ Value index_input(Builder& b, const Call& call, size_t i, int min_rank, int max_
 Results gather(Builder& b, const Call& call) {
   const Value data = call.input(0);
   return b.gather(data, call.axis(data.rank(), 0), {call.input(1)});
-}
-
-/// Each element comes from its own position, except along `axis`.
-Value take_along(Builder& b, Value data, int64_t axis, Value indices) {
-  Values coordinates;
-  for (int64_t i = 0; i < data.rank(); ++i)
-    coordinates.push_back(i == axis ? indices : b.iota(indices.shape(), i));
-  return b.gather(data, 0, coordinates);
 }
 
 Results gather_elements(Builder& b, const Call& call) {

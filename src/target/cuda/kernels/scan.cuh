@@ -1,4 +1,4 @@
-// The running sum along one axis. A warp takes one line, 32 elements at a time.
+// The running total along one axis. A warp takes one line, 32 elements at a time.
 #pragma once
 
 #include "math.cuh"
@@ -13,8 +13,14 @@ struct ScanParams {
   i64 lines, length, stride;
 };
 
-template <class Sum, int Threads, class T>
-FERRULE_DEVICE void scan(const ScanParams<T>& p) {
+template <Real T>
+FERRULE_DEVICE T log_add_exp(T a, T b) {
+  const T high = math::max(a, b);
+  return math::isinf(high) ? high : high + math::log1p(math::exp(math::min(a, b) - high));
+}
+
+template <class Total, int Threads, class T, class Combine>
+FERRULE_DEVICE void scan(const ScanParams<T>& p, Combine combine) {
   allow_next_kernel();
   wait_for_previous_kernel();
   const int lane = thread_index() % warp_size;
@@ -22,19 +28,19 @@ FERRULE_DEVICE void scan(const ScanParams<T>& p) {
   if (line >= p.lines) return;
   const i64 start = line / p.stride * p.length * p.stride + line % p.stride;
 
-  Sum carried = 0;
+  Total carried = 0;
   for (i64 first = 0; first < p.length; first += warp_size) {
     const bool inside = first + lane < p.length;
     const i64 at = start + (first + lane) * p.stride;
-    Sum sum = inside ? convert<Sum>(p.in[at]) : Sum(0);
+    Total total = inside ? convert<Total>(p.in[at]) : Total(0);
     FERRULE_UNROLL
     for (int distance = 1; distance < warp_size; distance *= 2) {
-      const Sum earlier = shuffle(sum, lane < distance ? lane : lane - distance);
-      if (lane >= distance) sum = math::add(earlier, sum);
+      const Total earlier = shuffle(total, lane < distance ? lane : lane - distance);
+      if (lane >= distance) total = combine(earlier, total);
     }
-    sum = math::add(carried, sum);
-    if (inside) p.out[at] = convert<T>(sum);
-    carried = shuffle(sum, warp_size - 1);
+    if (first > 0) total = combine(carried, total);
+    if (inside) p.out[at] = convert<T>(total);
+    carried = shuffle(total, warp_size - 1);
   }
 }
 

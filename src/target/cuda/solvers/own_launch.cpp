@@ -17,13 +17,29 @@ void OwnLaunch::issue(Queue& queue, const Arguments& arguments) const {
   std::array<int64_t, most_words> parameter;
   for (size_t i = 0; i < words.size(); ++i) {
     const Word& word = words[i];
-    const void* base = word.source == Word::Source::Input    ? arguments.inputs[word.slot]
-                       : word.source == Word::Source::Output ? arguments.outputs[word.slot]
-                       : word.source == Word::Source::Fault  ? arguments.fault
-                                                             : nullptr;
+    const void* base = word.source == Word::Source::Input       ? arguments.inputs[word.slot]
+                       : word.source == Word::Source::Output    ? arguments.outputs[word.slot]
+                       : word.source == Word::Source::Workspace ? arguments.workspace
+                       : word.source == Word::Source::Fault     ? arguments.fault
+                                                                : nullptr;
     parameter[i] = reinterpret_cast<intptr_t>(base) + word.value;
   }
   function->launch(queue, shape, std::as_bytes(std::span(parameter).first(words.size())));
+}
+
+OwnLaunch& LaunchSequence::add(std::shared_ptr<const Function> function, int64_t blocks, int threads,
+                               int shared_bytes) {
+  return launches_.emplace_back(std::move(function), blocks, threads, shared_bytes);
+}
+
+Word LaunchSequence::reserve(int64_t bytes) {
+  const Word start = {Word::Source::Workspace, workspace_bytes_};
+  workspace_bytes_ += (bytes + 255) / 256 * 256;
+  return start;
+}
+
+void LaunchSequence::issue(Queue& queue, const Arguments& arguments) const {
+  for (const OwnLaunch& launch : launches_) launch.issue(queue, arguments);
 }
 
 }  // namespace ferrule::cuda

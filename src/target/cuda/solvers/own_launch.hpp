@@ -6,7 +6,7 @@ namespace ferrule::cuda {
 
 /// One 8-byte word of a kernel's parameter: a number, or an address that is known only when it is issued.
 struct Word {
-  enum class Source { Number, Input, Output, Fault };
+  enum class Source { Number, Input, Output, Workspace, Fault };
   Source source = Source::Number;
   /// The number's bits, or an offset in bytes.
   int64_t value = 0;
@@ -34,6 +34,22 @@ struct OwnLaunch final : Launch {
   std::vector<Word> words;
   std::string description;
   bool rounds_to_tf32 = false;
+};
+
+/// A step of several kernels, which pass their results on in the workspace.
+class LaunchSequence final : public Launch {
+ public:
+  /// The caller fills in the words.
+  OwnLaunch& add(std::shared_ptr<const Function> function, int64_t blocks, int threads, int shared_bytes = 0);
+  /// A part of the workspace, aligned to 256 bytes.
+  Word reserve(int64_t bytes);
+
+  void issue(Queue& queue, const Arguments& arguments) const override;
+  int64_t workspace_bytes() const override { return workspace_bytes_; }
+
+ private:
+  std::vector<OwnLaunch> launches_;
+  int64_t workspace_bytes_ = 0;
 };
 
 }  // namespace ferrule::cuda

@@ -1,4 +1,5 @@
 #include "target/cuda/emit/source.hpp"
+#include "target/cuda/solvers/operator_solver.hpp"
 #include "target/cuda/solvers/own_launch.hpp"
 #include "target/cuda/solvers/solvers.hpp"
 
@@ -9,13 +10,17 @@ constexpr int threads = 128;
 
 class ScanKernel final : public Kernel {
  public:
-  ScanKernel(Gpu& gpu, Type type, int64_t axis) : type_(std::move(type)), axis_(axis) {
+  ScanKernel(Gpu& gpu, const PlainProblem& problem)
+      : type_(problem.inputs[0]), axis_(problem.op.as<Scan>()->axis) {
+    constexpr std::array combiners = {"math::add", "math::mul", "log_add_exp"};
     function_ = gpu.request(
         assemble({.family = "scan",
                   .header = "scan.cuh",
                   .parameter = format(": ScanParams<{}> {{}}", name_of(type_.dtype)),
                   .threads = threads,
-                  .body = format("  scan<{}, {}>(p);\n", name_of(widened(type_.dtype)), threads)}));
+                  .body = format("  scan<{}, {}>(p, [](auto a, auto b) {{ return {}(a, b); }});\n",
+                                 name_of(widened(type_.dtype)), threads,
+                                 combiners.at(static_cast<size_t>(problem.op.as<Scan>()->total)))}));
   }
 
   std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
@@ -33,29 +38,10 @@ class ScanKernel final : public Kernel {
   std::shared_ptr<const Function> function_;
 };
 
-class ScanSolver final : public Solver {
- public:
-  explicit ScanSolver(Gpu& gpu) : gpu_(gpu) {}
-
-  std::string_view name() const override { return "scan"; }
-
-  std::optional<std::string> refusal(const Problem& problem) const override {
-    const auto* plain = problem.as<PlainProblem>();
-    if (plain == nullptr || plain->op.as<Scan>() == nullptr) return "not a scan";
-    return std::nullopt;
-  }
-
-  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
-    const PlainProblem& plain = *problem.as<PlainProblem>();
-    return std::make_unique<ScanKernel>(gpu_, plain.inputs[0], plain.op.as<Scan>()->axis);
-  }
-
- private:
-  Gpu& gpu_;
-};
-
 }  // namespace
 
-std::unique_ptr<Solver> make_scan_solver(Gpu& gpu) { return std::make_unique<ScanSolver>(gpu); }
+std::unique_ptr<Solver> make_scan_solver(Gpu& gpu) {
+  return std::make_unique<OperatorSolver<Scan, ScanKernel>>(gpu);
+}
 
 }  // namespace ferrule::cuda

@@ -10,6 +10,11 @@ Roofline roofline_of(const GpuProperties& gpu);
 /// Generates a kernel for any region, and for any matrix product spelled out as one.
 std::unique_ptr<Solver> make_region_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_scan_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_scatter_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_top_k_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_random_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_fft_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_roi_pool_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_attention_solver(Gpu& gpu);
 
 // These load their library. If it is missing they throw an InputError that says so.
