@@ -130,10 +130,18 @@ TEST_P(DeviceMath, NewNarrowTypeGetsEveryFunction) {
     FERRULE_DEVICE void encode(f32 x, $_narrow& result) { result = bit_cast<$_narrow>(convert<bf16>(x)); })");
 }
 
+/// A storage type converts by way of f32 or i32, so it needs few partners.
+std::vector<DType> partners_of(DType from) {
+  if (is_storage_type(from)) return {DType::F32, DType::U8, DType::F8E5M2};
+  const bool is_common = from == DType::F32 || from == DType::F64 || from == DType::I64;
+  const std::span<const DType> types = is_common ? all_dtypes() : arithmetic_dtypes();
+  return {types.begin(), types.end()};
+}
+
 TEST_P(DeviceMath, EveryConversion) {
   std::vector<std::shared_ptr<const Function>> kernels;
   for (const DType from : all_dtypes()) {
-    for (const DType to : all_dtypes()) {
+    for (const DType to : partners_of(from)) {
       kernels.push_back(
           gpu->request(test_kernel("convert", format(R"(
         const u32 i = thread_index() + 256 * block_index();
@@ -146,7 +154,7 @@ TEST_P(DeviceMath, EveryConversion) {
   auto kernel = kernels.begin();
   for (const DType from : all_dtypes()) {
     const Tensor x = operands_of(from).first;
-    for (const DType to : all_dtypes()) {
+    for (const DType to : partners_of(from)) {
       SCOPED_TRACE(format("{} to {}", name_of(from), name_of(to)));
       const Tensor actual(to, {2, sample_count});
       run(*gpu, **kernel++, all_samples, {x, actual});

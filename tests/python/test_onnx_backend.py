@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, defs, helper, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx_models import CPU, REF, failures, save, write_case
 
 EXPECTED_FAILURES = Path(__file__).parents[1] / "onnx/expected_failures.txt"
-TYPE_NAMES = "BOOL INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"
-TYPES = {TensorProto.DataType.Value(name) for name in TYPE_NAMES.split()}
+NOT_NUMBERS = {TensorProto.UNDEFINED, TensorProto.STRING, TensorProto.COMPLEX64, TensorProto.COMPLEX128}
+TYPES = set(TensorProto.DataType.values()) - NOT_NUMBERS
 
 
 def operators_of(graph):
@@ -48,7 +48,7 @@ def expected_failures(target, names):
 
 @pytest.fixture(scope="module")
 def operators(ferrule):
-    return set(ferrule("onnx", "--list").stdout.split())
+    return set(filter(defs.has, ferrule("onnx", "--list").stdout.split()))
 
 
 @pytest.fixture(scope="module")

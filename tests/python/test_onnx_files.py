@@ -203,7 +203,7 @@ def test_any_nonzero_byte_is_true(ferrule, tmp_path):
         ({"dims": [-1]}, "negative"),
         ({"dims": [1] * 33, "float_data": [1]}, "more than 32 axes"),
         ({"data_type": TensorProto.STRING}, "string is not supported"),
-        ({"data_type": TensorProto.INT4}, "int4 is not supported"),
+        ({"data_type": TensorProto.COMPLEX64}, "complex64 is not supported"),
     ],
     ids=range(7),
 )

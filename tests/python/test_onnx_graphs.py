@@ -88,7 +88,7 @@ def test_node_error_names_the_file_the_node_and_the_operator(ferrule, path):
         ("y = Softmax<axis = 2>(x)", "axis 2 is out of range"),
         ("y = Transpose<perm = [1, -1]>(x)", "axis 1 is named twice"),
         ('y = Gelu<approximate = "fast">(x)', "must be one of none, tanh"),
-        ("y = Cast<to = 17>(x)", "float8e4m3fn is not supported"),
+        ("y = Cast<to = 14>(x)", "complex64 is not supported"),
         ("y = Conv(x, x)", "must have at least 3 axes"),
         ("y = Reshape(x, sizes)", 'input "sizes" must be known when the model is compiled'),
         ("s = Constant<value_ints = [4, -1]>() y = Reshape(x, s)", "[2, 3]"),

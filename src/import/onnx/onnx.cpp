@@ -2,6 +2,7 @@
 
 #include "import/onnx/blame.hpp"
 #include "import/onnx/inputs.hpp"
+#include "import/onnx/operators/vendor/vendor.hpp"
 #include "import/onnx/survey.hpp"
 #include "import/onnx/translate.hpp"
 
@@ -41,6 +42,7 @@ std::pair<std::string, Tensor> read_tensor(const std::string& path) {
 std::vector<std::string> supported_operators() {
   std::vector<std::string> names;
   for (const auto& [name, importer] : all_importers()) names.emplace_back(name);
+  for (const std::string_view name : vendor_operator_names()) names.emplace_back(name);
   return names;
 }
 

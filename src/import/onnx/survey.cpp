@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "import/onnx/operators/vendor/vendor.hpp"
+
 namespace ferrule::onnx {
 namespace {
 
@@ -55,7 +57,7 @@ std::string operator_name(const NodeProto& node) {
 
 Importer importer_of(const NodeProto& node) {
   const auto found = all_importers().find(node.op_type);
-  return node.domain.empty() && found != all_importers().end() ? found->second : nullptr;
+  return node.domain.empty() && found != all_importers().end() ? found->second : vendor_importer_of(node);
 }
 
 void check_operators(const ModelProto& model) {

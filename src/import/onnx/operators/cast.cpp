@@ -21,13 +21,19 @@ Value to_power_of_two(Builder& b, const Call& call, Value x) {
   return b.cast(y, DType::F8E8M0);
 }
 
+/// Unlike the wider integers, these take the nearest value. The standard leaves one out of range undefined,
+/// and its reference gives 0.
+Value to_small_integer(Builder& b, Value x, DType to) {
+  const Value nearest = b.apply(Fn::Nearbyint, widen(b, x)), y = b.cast(nearest, to);
+  return b.where(b.apply(Fn::Equal, b.cast(y, nearest.dtype()), nearest), y, b.integer(to, 0));
+}
+
 Value cast_to(Builder& b, const Call& call, DType to) {
   const Value x = call.input(0);
   if (!is_storage_type(to) || x.dtype() == to) return b.cast(x, to);
   if (to == DType::F8E8M0) return to_power_of_two(b, call, x);
   if (is_float(to)) return call.flag("saturate", true) ? saturating_cast(b, x, to) : b.cast(x, to);
-  // Unlike the wider integers, these take a float's nearest integer, and wrap it.
-  return b.cast(is_float(x.dtype()) ? b.cast(b.apply(Fn::Nearbyint, widen(b, x)), DType::I32) : x, to);
+  return is_float(x.dtype()) ? to_small_integer(b, x, to) : b.cast(x, to);
 }
 
 Results cast(Builder& b, const Call& call) { return cast_to(b, call, element_type(call.integer("to"))); }

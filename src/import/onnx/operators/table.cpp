@@ -7,8 +7,9 @@ const std::map<std::string_view, Importer>& all_importers() {
     std::map<std::string_view, Importer> rows;
     for (const auto family :
          {activation_importers, attention_importers, cast_importers, control_importers, elementwise_importers,
-          indexing_importers, matmul_importers, normalization_importers, reduction_importers,
-          reshaping_importers, resize_importers, slicing_importers, source_importers, window_importers}) {
+          gguf_importers, indexing_importers, matmul_importers, normalization_importers,
+          quantization_importers, reduction_importers, reshaping_importers, resize_importers,
+          slicing_importers, source_importers, window_importers}) {
       for (const auto& row : family()) FERRULE_ASSERT(rows.insert(row).second);
     }
     return rows;
