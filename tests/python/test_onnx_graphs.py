@@ -94,7 +94,7 @@ def test_node_error_names_the_file_the_node_and_the_operator(ferrule, path):
         ("s = Constant<value_ints = [4, -1]>() y = Reshape(x, s)", "[2, 3]"),
         ("s = Shape(x) i = Constant<value_int = 2>() y = Gather(s, i)", "out of range"),
         ('y = Einsum<equation = "ij->k">(x)', "must name axes of the inputs"),
-        ("y = local.Forever(x)", "functions nest more than"),
+        ("y = local.Forever(x)", "function local.Forever calls itself"),
     ],
 )
 def test_invalid_graph(ferrule, path, nodes, cause):

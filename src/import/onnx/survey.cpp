@@ -23,7 +23,7 @@ class Survey {
     for (const NodeProto& node : graph.nodes) {
       const FunctionProto* function = model_.callee(node);
       if (!function && !importer_of(node)) unsupported_.insert(operator_name(node));
-      nodes += 1 + visit(node.attributes, depth) + (function ? visit(*function, depth) : 0);
+      nodes += 1 + visit(node.attributes, depth) + (function ? visit(*function, node, depth) : 0);
       check_node_count(nodes);
     }
     return nodes;
@@ -37,13 +37,16 @@ class Survey {
     return nodes;
   }
 
-  int64_t visit(const FunctionProto& function, int depth) {
+  int64_t visit(const FunctionProto& function, const NodeProto& caller, int depth) {
     if (sizes_.contains(&function)) return sizes_.at(&function);
+    if (!entered_.insert(&function).second)
+      fail("function {} calls itself, which ONNX does not allow", operator_name(caller));
     return sizes_[&function] = visit(function.body, depth + 1) + visit(function.defaults, depth);
   }
 
   const ModelProto& model_;
   std::set<std::string> unsupported_;
+  std::set<const FunctionProto*> entered_;
   std::map<const FunctionProto*, int64_t> sizes_;
 };
 

@@ -39,7 +39,7 @@ Value thresholded_relu(Builder& b, Value x, const Call& call) {
 
 Results shrink(Builder& b, const Call& call) {
   const DType dtype = call.input(0).dtype();
-  const Value x = b.cast(call.input(0), is_float(dtype) ? widened(dtype) : DType::F64);
+  const Value x = b.cast(call.input(0), real_type(dtype));
   const double lambda = call.real("lambd", 0.5), bias = call.real("bias", 0);
   const Value above = b.where(b.apply(Fn::Less, lambda, x), b.sub(x, bias), b.scalar(x.dtype(), 0));
   return b.cast(b.where(b.apply(Fn::Less, x, -lambda), b.add(x, bias), above), dtype);

@@ -39,6 +39,13 @@ void expect_sizes(Builder& b, std::string_view what, const Dims& sizes) {
   }
 }
 
+Value expect_shape(Builder& b, std::string_view what, Value x, const Dims& shape) {
+  if (!std::ranges::equal(x.shape(), shape, [](Dim given, Dim wanted) { return !known_ne(given, wanted); }))
+    fail("{} must have the shape {}, not {}", what, to_string(shape), to_string(x.shape()));
+  for (int axis = 0; axis < x.rank(); ++axis) b.assume_equal(x.dim(axis), shape[axis]);
+  return b.reshape(x, shape);
+}
+
 Dim exact_quotient(Builder& b, std::string_view what, Dim size, Dim parts) {
   const Dim quotient = floor_div(size, parts);
   b.graph().assume(quotient * parts - size,
@@ -80,6 +87,20 @@ Value pad_axis(Builder& b, Value x, int64_t axis, Dim before, Dim after, double 
   all_before[axis] = before;
   all_after[axis] = after;
   return b.pad(x, all_before, all_after, b.scalar(x.dtype(), fill));
+}
+
+Values components(Builder& b, Value x) {
+  const int last = x.rank() - 1;
+  Values parts;
+  for (int64_t i = 0; i < x.dim(last).value(); ++i)
+    parts.push_back(remove_axes(b, b.slice(x, last, i, 1), {last}));
+  return parts;
+}
+
+Value index_input(Builder& b, const Call& call, size_t i, int min_rank, int max_rank) {
+  const Value indices = call.input(i, min_rank, max_rank);
+  if (!is_integer(indices.dtype())) fail("the indices are {}, not integers", to_string(indices.type()));
+  return b.cast(indices, DType::I64);
 }
 
 Value lp_norm(Builder& b, Value x, int64_t p, const std::function<Value(Value)>& sum) {

@@ -8,15 +8,6 @@ namespace {
 
 Results identity(Builder&, const Call& call) { return call.input(0); }
 
-Results dropout(Builder& b, const Call& call) {
-  const bool trains = call.has_input(2) && call.known_dim(2) != 0;
-  if (trains && (!call.has_input(1) || call.known_reals(1) != std::vector{0.0})) {
-    fail("training mode is not supported; export the model in evaluation mode");
-  }
-  const Value x = call.input(0);
-  return {x, b.full({call.opset < 10 ? x.dtype() : DType::Bool, x.shape()}, 1)};
-}
-
 /// A condition on open sizes is taken to be what it is when they are all equal and ordinary, under a guard.
 /// Exporters test for special cases: a size of 1, or two sizes that differ.
 bool decide(Builder& b, Dim condition) {
@@ -44,7 +35,6 @@ Results choose_branch(Builder& b, const Call& call) {
 
 Importers control_importers() {
   return {
-      {"Dropout", dropout},
       {"Identity", identity},
       {"If", choose_branch},
   };

@@ -5,12 +5,6 @@
 namespace ferrule::onnx {
 namespace {
 
-Value index_input(Builder& b, const Call& call, size_t i, int min_rank, int max_rank) {
-  const Value indices = call.input(i, min_rank, max_rank);
-  if (!is_integer(indices.dtype())) fail("the indices are {}, not integers", to_string(indices.type()));
-  return b.cast(indices, DType::I64);
-}
-
 Results gather(Builder& b, const Call& call) {
   const Value data = call.input(0);
   return b.gather(data, call.axis(data.rank(), 0), {call.input(1)});
@@ -32,8 +26,17 @@ Results gather_nd(Builder& b, const Call& call) {
   const Dims shape = sizes_of(indices, 0, last);
   Values coordinates;
   for (int64_t axis = 0; axis < batch; ++axis) coordinates.push_back(b.iota(shape, axis));
-  for (int64_t i = 0; i < depth; ++i) coordinates.push_back(b.reshape(b.slice(indices, last, i, 1), shape));
+  for (const Value index : components(b, indices)) coordinates.push_back(index);
   return b.gather(data, 0, coordinates);
+}
+
+/// The results are sorted even where they need not be.
+Results top_elements(Builder& b, const Call& call) {
+  const Value x = call.input(0, 1);
+  const int64_t axis = call.axis(x.rank(), -1);
+  const Dim k = call.opset < 10 ? call.integer("k") : call.known_dim(1);
+  const Value indices = top_k(b, x, axis, k, call.flag("largest", true));
+  return {take_along(b, x, axis, indices), indices};
 }
 
 Results reverse_sequence(Builder& b, const Call& call) {
@@ -77,7 +80,8 @@ Results trilu(Builder& b, const Call& call) {
 Importers indexing_importers() {
   return {
       {"Gather", gather},  {"GatherElements", gather_elements},   {"GatherND", gather_nd},
-      {"OneHot", one_hot}, {"ReverseSequence", reverse_sequence}, {"Trilu", trilu},
+      {"OneHot", one_hot}, {"ReverseSequence", reverse_sequence}, {"TopK", top_elements},
+      {"Trilu", trilu},
   };
 }
 

@@ -1,4 +1,4 @@
-// Reductions, running sums and the softmax family.
+// Reductions, running totals and the softmax family.
 #include "import/onnx/operators/common.hpp"
 
 namespace ferrule::onnx {
@@ -14,7 +14,7 @@ Value plain(Builder& b, Value x, const Ints& axes) {
 
 constexpr Reduction sum = plain<ReduceKind::Sum>;
 
-Value real(Builder& b, Value x) { return is_float(x.dtype()) ? widen(b, x) : b.cast(x, DType::F64); }
+Value real(Builder& b, Value x) { return b.cast(x, real_type(x.dtype())); }
 
 Value l1(Builder& b, Value x, const Ints& axes) { return sum(b, b.apply(Fn::Abs, x), axes); }
 
@@ -67,7 +67,8 @@ Results arg_reduce(Builder& b, const Call& call) {
   return with_or_without(b, call, b.make(ArgReduce{Kind, axis, call.flag("select_last_index")}, {x}), {axis});
 }
 
-Results cumulative_sum(Builder& b, const Call& call) {
+template <ScanKind Kind>
+Results cumulative(Builder& b, const Call& call) {
   const Ints axes = checked_axes(call.known_integers(1), call.input(0).rank());
   expect_count("the axis", axes.size(), 1);
   const int64_t axis = axes[0];
@@ -76,8 +77,13 @@ Results cumulative_sum(Builder& b, const Call& call) {
   const auto oriented = [&](Value x) {
     return call.flag("reverse") ? b.slice(x, axis, length - 1, length, -1) : x;
   };
-  const Value sums = b.make(Scan{axis}, {oriented(call.input(0))});
-  return oriented(call.flag("exclusive") ? pad_axis(b, sums, axis, 1, -1, 0) : sums);
+  const Value totals = b.make(Scan{axis, Kind}, {oriented(call.input(0))});
+  const double of_nothing = Kind == ScanKind::Prod ? 1 : 0;
+  return oriented(call.flag("exclusive") ? pad_axis(b, totals, axis, 1, -1, of_nothing) : totals);
+}
+
+Results cumulative_log_sum_exp(Builder& b, const Call& call) {
+  return b.make(Scan{call.axis(call.input(0).rank(), 0), ScanKind::LogSumExp}, {call.input(0)});
 }
 
 Value softmax(Builder& b, Value x, int64_t axis) { return b.make(Softmax{axis}, {x}); }
@@ -105,11 +111,13 @@ Importers reduction_importers() {
   return {
       {"ArgMax", arg_reduce<ReduceKind::Max>},
       {"ArgMin", arg_reduce<ReduceKind::Min>},
-      {"CumSum", cumulative_sum},
+      {"CumProd", cumulative<ScanKind::Prod>},
+      {"CumSum", cumulative<ScanKind::Sum>},
       {"GlobalAveragePool", global_pool<plain<ReduceKind::Mean>>},
       {"GlobalLpPool", in_wide_type<global_lp_pool>},
       {"GlobalMaxPool", global_pool<plain<ReduceKind::Max>>},
       {"Hardmax", along_axis<hardmax>},
+      {"LogCumSumExp", cumulative_log_sum_exp},
       {"LogSoftmax", along_axis<log_softmax>},
       {"ReduceL1", reduce<l1>},
       {"ReduceL2", reduce<l2>},

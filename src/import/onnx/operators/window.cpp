@@ -1,21 +1,12 @@
 // Convolutions and pools. ONNX puts the channels first and our operators put them last, so each is wrapped in
 // transposes, which the layout pass cancels.
+#include <utility>
+
 #include "import/onnx/operators/common.hpp"
+#include "import/onnx/operators/window_geometry.hpp"
 
 namespace ferrule::onnx {
 namespace {
-
-Ints positive_list(const Call& call, std::string_view name, size_t rank) {
-  Ints values = call.integers(name, {});
-  if (values.empty()) values.assign(rank, 1);
-  expect_count(name, values.size(), rank);
-  for (int64_t value : values) expect_positive(format("an element of {}", name), value);
-  return values;
-}
-
-std::string_view auto_pad(const Call& call) {
-  return call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
-}
 
 bool pads_to_same(const Call& call) { return auto_pad(call).starts_with("SAME"); }
 
@@ -25,14 +16,6 @@ Dim leading_pad(const Call& call, Dim total) {
 }
 
 Dim span(const Window& window, int axis, Dim size) { return (size - 1) * window.dilations[axis] + 1; }
-
-Window stated_window(const Call& call, int rank) {
-  Ints pads = call.integers("pads", {});
-  if (pads.empty() || auto_pad(call) != "NOTSET") pads.assign(2 * static_cast<size_t>(rank), 0);
-  expect_count("pads", pads.size(), 2 * static_cast<size_t>(rank));
-  return {positive_list(call, "strides", rank), positive_list(call, "dilations", rank),
-          Dims(pads.begin(), pads.begin() + rank), Dims(pads.begin() + rank, pads.end())};
-}
 
 /// For `x` with its channels last.
 Window sliding_window(const Call& call, Value x, const Dims& kernel) {
@@ -100,6 +83,23 @@ Results conv_transpose(Builder& b, const Call& call) {
   return biased(b, call, b.make(ConvTranspose{window, groups}, {with_channels(b, x, w.dim(0)), w}));
 }
 
+/// A depthwise convolution that takes what precedes its input, and returns what will precede the next one.
+Results causal_conv(Builder& b, const Call& call) {
+  const Value x = call.input(0, 3, 3), w = call.input(1, 3, 3);
+  if (!w.dim(0).is_constant()) fail("the number of channels is open; give that dimension a size");
+  const int64_t dilation = expect_positive("dilation", call.integer("dilation", 1));
+  const Dims state = {x.dim(0), x.dim(1), (w.dim(2) - 1) * dilation};
+  expect_sizes(b, "the state's shape", state);
+  const Value past =
+      call.has_input(3) ? expect_shape(b, "the state", call.input(3), state) : b.full({x.dtype(), state}, 0);
+  const Value whole = b.concat({past, x}, 2);
+  const Conv op{{{1}, {dilation}, {0}, {0}}, w.dim(0).value()};
+  const Value y = biased(
+      b, call, b.make(op, {with_channels(b, b.to_channels_last(whole), op.groups), b.to_channels_last(w)}));
+  const bool activates = call.choice("activation", {"none", "silu", "swish"}) != "none";
+  return {activates ? b.apply(Fn::Silu, y) : y, b.slice(whole, 2, x.dim(2), state[2])};
+}
+
 /// Rounding the number of windows up is padding by a stride less one, though never by so much that a window
 /// would start in the padding.
 Dim pad_for_ceil_mode(const Window& window, int axis, Dim length, Dim size) {
@@ -129,9 +129,40 @@ Pool pool(Builder& b, const Call& call, ReduceKind kind) {
   return {x, {kind, size, window}, stated.pad_after};
 }
 
+/// Where in all of `x` each window's first maximum lies. Both have their channels first.
+Value peak_positions(Builder& b, Value x, Value peaks, const WindowReduce& op, bool column_major) {
+  const int rank = op.window.rank();
+  const Dims image = sizes_of(x, 2, x.rank());
+  Values coordinates = tap_coordinates(b, op.window, sizes_of(peaks, 2, x.rank()), to_dims(op.size));
+  Value inside = b.scalar(DType::Bool, 1), position = b.integer(DType::I64, 0);
+  for (int axis = 0; axis < rank; ++axis) {
+    const Value clamped = clamp(b, coordinates[axis], 0.0, b.dim_value(image[axis] - 1));
+    inside = b.apply(Fn::And, inside, b.apply(Fn::Equal, std::exchange(coordinates[axis], clamped), clamped));
+    position = b.add(b.mul(position, b.dim_value(image[axis])), clamped);
+  }
+  const Value taps = b.gather(x, 2, coordinates), pixels = b.dim_value(product(image));
+  Value is_peak = b.apply(Fn::Equal, taps, aligned_to(b, peaks, 0, taps.rank()));
+  if (is_float(x.dtype())) is_peak = b.apply(Fn::Or, is_peak, b.apply(Fn::IsNan, taps));
+  const Ints kernel_axes = axis_range(x.rank(), taps.rank());
+  const Value candidates = b.where(b.apply(Fn::And, inside, is_peak), position, pixels);
+  position = remove_axes(b, b.reduce(ReduceKind::Min, candidates, kernel_axes), kernel_axes);
+  if (column_major) {
+    Value rest = std::exchange(position, b.integer(DType::I64, 0));
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      const Value size = b.dim_value(image[axis]);
+      position = b.add(b.mul(position, size), b.apply(Fn::Mod, rest, size));
+      rest = b.div(rest, size);
+    }
+  }
+  const Value planes = b.reshape(positions(b, x.dim(0) * x.dim(1)), joined(sizes_of(x, 0, 2), Dims(rank, 1)));
+  return b.add(b.mul(planes, pixels), position);
+}
+
 Results max_pool(Builder& b, const Call& call) {
   const Pool max = pool(b, call, ReduceKind::Max);
-  return b.to_channels_first(b.make(max.op, {max.x}));
+  const Value peaks = b.to_channels_first(b.make(max.op, {max.x}));
+  if (!call.wants_output(1)) return peaks;
+  return {peaks, peak_positions(b, call.input(0), peaks, max.op, call.flag("storage_order"))};
 }
 
 Results average_pool(Builder& b, const Call& call) {
@@ -166,8 +197,12 @@ Results lp_pool(Builder& b, const Call& call) {
 
 Importers window_importers() {
   return {
-      {"AveragePool", average_pool}, {"Conv", conv},        {"ConvTranspose", conv_transpose},
-      {"LpPool", lp_pool},           {"MaxPool", max_pool},
+      {"AveragePool", average_pool},
+      {"CausalConvWithState", causal_conv},
+      {"Conv", conv},
+      {"ConvTranspose", conv_transpose},
+      {"LpPool", lp_pool},
+      {"MaxPool", max_pool},
   };
 }
 
