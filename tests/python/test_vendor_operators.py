@@ -1,5 +1,8 @@
 """The operators outside the standard, against ONNX Runtime or, where it has no CPU kernel, a formula."""
 
+import copy
+import random
+
 import numpy as np
 import pytest
 import vendor_attention_cases as attention
@@ -16,9 +19,11 @@ from one_node import (
     run_with_open_sizes,
 )
 from onnx import TensorProto, defs, helper, numpy_helper
-from onnx_models import CPU, EMULATED, GPU, REF, peer_outputs, refusal, save
+from onnx_models import CPU, EMULATED, GPU, REF, failures, peer_outputs, refusal, save
 
-FAMILIES = [
+from bench.accuracy import rms_error
+
+FLOAT_FAMILIES = [
     attention.attention,
     attention.multi_head_attention,
     attention.rotary_embedding,
@@ -26,12 +31,10 @@ FAMILIES = [
     others.activations,
     others.products,
     others.norms,
-    others.quantized_activations,
-    others.quantized_products,
     others.quantized_weights,
-    others.microscaling,
     others.legacy,
 ]
+FAMILIES = [*FLOAT_FAMILIES, others.quantized_activations, others.quantized_products, others.microscaling]
 
 
 @pytest.mark.parametrize("target", [REF, CPU, EMULATED, GPU])
@@ -43,6 +46,61 @@ def test_results(ferrule, tmp_path, family, target):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_results_with_open_sizes(ferrule, tmp_path, family):
     assert_all_pass_with_open_sizes(ferrule, tmp_path, family(Draw()))
+
+
+@pytest.mark.parametrize("family", FLOAT_FAMILIES)
+def test_results_in_sixteen_bits(ferrule, tmp_path, family):
+    """Both as an fp16 model and under --fp16, within the bound that `verify` has for them."""
+    for i, case in enumerate({case.operator: case for case in family(Draw())}.values()):
+        expected, folder = case.expected()[0], tmp_path / str(i)
+        half = in_half(case)
+        for model, inputs, flags in [(case.model, case.inputs, ["--fp16"]), (half.model, half.inputs, [])]:
+            actual = run_with_open_sizes(ferrule, folder, model, inputs, *flags)[0]
+            assert rms_error(actual, expected) <= 0.01, case.operator
+
+
+def in_half(case):
+    result = copy.deepcopy(case)
+    for value in result.model.graph.input:
+        if value.type.tensor_type.elem_type == TensorProto.FLOAT:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT16
+            result.inputs[value.name] = np.float16(result.inputs[value.name])
+    for tensor in result.model.graph.initializer:
+        if tensor.data_type == TensorProto.FLOAT:
+            tensor.CopyFrom(numpy_helper.from_array(np.float16(numpy_helper.to_array(tensor)), tensor.name))
+    return result
+
+
+def damaged(rng, case):
+    """With constants for inputs, and one thing wrong. A last, invalid node keeps it from running."""
+    model = copy.deepcopy(case.model)
+    graph, first = model.graph, model.graph.node[0]
+    graph.initializer.extend(numpy_helper.from_array(x, name) for name, x in case.inputs.items())
+    numbers = [attribute for attribute in first.attribute if attribute.HasField("i")]
+    match rng.randrange(3):
+        case 0 if first.input:
+            first.input[rng.randrange(len(first.input))] = ""
+        case 1 if numbers:
+            rng.choice(numbers).i = rng.choice([0, 1, -1, 3, -4, 2**31 - 1, 2**62, -(2**63)])
+        case _ if graph.initializer:
+            tensor = rng.choice(graph.initializer)
+            dtype = rng.choice([numpy_helper.to_array(tensor).dtype] * 3 + [bool, np.int64, np.float16])
+            shape = rng.choices([0, 1, 2, 16], k=rng.choice([len(tensor.dims), rng.randrange(5)]))
+            tensor.CopyFrom(numpy_helper.from_array(np.ones(shape, dtype), tensor.name))
+    graph.node.append(helper.make_node("Relu", ["absent"], ["last"]))
+    return model
+
+
+def test_damaged_nodes_are_input_errors(ferrule, tmp_path):
+    rng, folders = random.Random(0), []
+    for case in [case for family in FAMILIES for case in family(Draw())] * 10:
+        folders.append(tmp_path / f"{case.operator}-{len(folders)}")
+        save(damaged(rng, case), folders[-1] / "model.onnx")
+        (folders[-1] / "test_data_set_0").mkdir()
+    # Only an InputError gets the file's name put before it.
+    assert [
+        (name, why) for name, why in failures(ferrule, folders).items() if "model.onnx: node " not in why
+    ] == []
 
 
 def test_every_operator_has_a_case(ferrule):
