@@ -50,6 +50,11 @@ guard seq - 3 >= 0 "long \"enough\""
 %28 = roi_pool[kind=max_pixel](%q, %24, %27, %27) -> f16[seq, 1, 1, max(seq, 3)]
 %29 = broadcast[shape=[seq, 1, 2]](%26) -> f64[seq, 1, 2]
 %30 = fft(%29) -> f64[seq, 1, 2]
+%31 = quantize[to=i8, precision=f32, saturate=true](%27, %27) -> i8[seq, 1, 3]
+%32 = bitcast[to=u8](%31) -> u8[seq, 1, 3]
+%33 = unpack[to=f6e2m3](%32) -> f6e2m3[seq, 1, 4]
+%34 = dequantize[to=f16](%33, %33) -> f16[seq, 1, 4]
+output real = %34
 output pooled = %28
 output spectrum = %30
 output a = %14
