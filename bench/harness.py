@@ -59,7 +59,7 @@ def write_files(options: argparse.Namespace) -> list[RowFiles]:
 
 
 def add_round(figures: Figures, side: str, samples_ms: list[float]) -> None:
-    """`side` is "ferrule" or "peer". Its figure is the median of its rounds' medians."""
+    """A side's figure is the median of its rounds' medians."""
     rounds = figures.setdefault(f"{side}_rounds_ms", [])
     rounds.append(statistics.median(samples_ms))
     figures[f"{side}_ms"] = statistics.median(rounds)

@@ -24,7 +24,7 @@ from bench import networks
 from bench.accuracy import spot_sample
 from bench.data import inputs_for, normal
 from bench.files import DEFAULT_PREPARED, WEIGHTS_FILE
-from bench.rows import CPU_ROWS, GPU_ROWS, ROWS, Network
+from bench.rows import CPU_ROWS, GPU_ROWS, ROWS, SHAPE_ROWS, Network
 
 
 def torch_inputs(network: Network, batch: int, name: str) -> dict[str, Tensor]:
@@ -58,7 +58,8 @@ def export_graph(model: nn.Module, network: Network) -> onnx.ModelProto:
     inputs = torch_inputs(network, 2, "timed")  # Exporters take a size of 1 to be fixed.
     options: dict[str, Any] = {"dynamo": True, "dynamic_shapes": [{0: "batch"} for _ in inputs]}
     if network.exporter == "script":
-        open_axes = {name: {0: "batch"} for name in [*inputs, "output"]}
+        axes = {0: "batch", 1: "length"} if network.has_open_length else {0: "batch"}
+        open_axes = {name: axes for name in [*inputs, "output"]}
         options = {"dynamo": False, "do_constant_folding": False, "dynamic_axes": open_axes}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"
@@ -110,7 +111,7 @@ def prepare(network: Network, prepared: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("rows", nargs="*", metavar="ROW", default=GPU_ROWS + CPU_ROWS)
+    parser.add_argument("rows", nargs="*", metavar="ROW", default=GPU_ROWS + CPU_ROWS + SHAPE_ROWS)
     parser.add_argument("--prepared", type=Path, default=DEFAULT_PREPARED)
     arguments = parser.parse_args()
     for wanted in dict.fromkeys(ROWS[name].network for name in arguments.rows):

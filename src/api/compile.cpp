@@ -6,6 +6,7 @@
 #include "base/settings.hpp"
 #include "base/stopwatch.hpp"
 #include "fuse/fuse.hpp"
+#include "ops/control.hpp"
 #include "passes/pipeline.hpp"
 #include "plan/plan_builder.hpp"
 #include "target/cpu/cpu.hpp"
@@ -25,7 +26,7 @@ std::shared_ptr<Target> the_emulator() {
   return target;
 }
 
-Plan make_plan(Graph graph, const Target& target, const CompileOptions& options) {
+Plan plan_without_bodies(Graph graph, const Target& target, const CompileOptions& options) {
   const PassOptions passes = {
       .precision = options.precision,
       .narrow_io = options.narrow_io,
@@ -40,6 +41,17 @@ Plan make_plan(Graph graph, const Target& target, const CompileOptions& options)
   // The reference runs the graph as imported, unless it is asked for another precision.
   if (options.precision) optimize(graph, passes);
   return plan_node_by_node(graph);
+}
+
+Plan make_plan(Graph graph, const Target& target, CompileOptions options) {
+  Plan plan = plan_without_bodies(std::move(graph), target, options);
+  options.narrow_io = false;
+  for (Step& step : plan.steps) {
+    if (!step.control()) continue;
+    for (const Body& body : bodies_of(*step.control()))
+      step.bodies.push_back(make_plan(body->clone(), target, options));
+  }
+  return plan;
 }
 
 }  // namespace

@@ -114,7 +114,10 @@ std::function<void(const Bindings&)> log_conv_commands(const Graph& graph, std::
   }
   if (open.empty()) return nullptr;
   return [open = std::move(open)](const Bindings& sizes) {
-    for (const Layer& layer : open) log_command(layer, sizes);
+    const auto is_known = [&](const Dims& shape) { return is_bound(product(shape), sizes); };
+    for (const Layer& layer : open) {
+      if (is_known(layer.input) && is_known(layer.weights)) log_command(layer, sizes);
+    }
   };
 }
 

@@ -22,6 +22,12 @@ class Copier {
     for (const auto& [name, value] : whole_.inputs()) {
       if (!is_static(value.shape()) || std::ranges::count(nodes, &value.node()) > 0) add_input(name, value);
     }
+    // Any others get theirs as in the whole graph, from the control operators before them.
+    const std::vector<const Node*> all = whole_.sorted();
+    const auto first = std::ranges::find(all, nodes.front());
+    for (const Node* node : std::span(all.begin(), first)) {
+      if (node->op().is_control()) add_node(*node);
+    }
     for (const Guard& guard : whole_.guards()) result_.graph.assume(guard.margin, guard.reason);
     for (const Node* node : nodes) {
       if (!node->is<Parameter>()) add_node(*node);

@@ -91,6 +91,15 @@ Take dynamic_shapes(ShapeFlags& shapes) {
   };
 }
 
+Take bind_sizes(Options& options) {
+  return [&options](const Words& words) {
+    for (const auto& [name, sizes] : parse_named_lists(words)) {
+      for (const std::string& word : sizes)
+        options.bind_sizes[name].push_back(parse_integer(word, {.min = 0}));
+    }
+  };
+}
+
 Take dim_params(ShapeFlags& shapes) {
   return [&shapes](const Words& words) {
     for (const auto& [name, text] : parse_named_lists(words))
@@ -162,9 +171,11 @@ FlagGroup timing_flags(Options& o) {
 }
 
 FlagGroup report_flags(Options& o) {
-  return {"Timing",
-          {{"-d,--detailed", "", "Split the summary by type and operand sizes", set(o.detailed)},
-           {"--report", "FILE.json", "Write the report, with every sample", path(o.report_file)}}};
+  return {
+      "Timing",
+      {{"-d,--detailed", "", "Split the summary by type and operand sizes", set(o.detailed)},
+       {"--bind-at", "@NAME SIZE...", "Also time binding these sizes of an open dimension", bind_sizes(o)},
+       {"--report", "FILE.json", "Write the report, with every sample", path(o.report_file)}}};
 }
 
 FlagGroup verify_flags(Options& o) {
@@ -184,6 +195,8 @@ FlagGroup test_flags(Options& o) {
           {{"folders", "FOLDER...", "Each holds model.onnx and test_data_set_N/", append(o.operands)},
            {"--atol", "X", "Overrides data.json's (1e-5)", tolerance(o.atol)},
            {"--rtol", "X", "Overrides data.json's (1e-3)", tolerance(o.rtol)},
+           {"--compile-once", "", "One program for all data sets, with open sizes left open",
+            set(o.compiles_once)},
            {"--fast-math", "", "Allow TF32 and approximations", set(o.compile.fast_math)}}};
 }
 

@@ -51,7 +51,10 @@ std::map<std::string, int64_t> index_limits(const Graph& graph, const Bindings& 
     std::span<const Value> data = node->inputs();
     if (const auto* gather = node->op().as<Gather>()) {
       int64_t axis = gather->axis;
-      for (Value index : data.subspan(1)) bound(index, data[0].dim(axis++).evaluate(bindings));
+      for (Value index : data.subspan(1)) {
+        const Dim extent = data[0].dim(axis++);
+        bound(index, is_bound(extent, bindings) ? extent.evaluate(bindings) : 1);
+      }
       data = data.first(1);
     }
     if (!limits.contains(node->output())) continue;

@@ -55,6 +55,9 @@ std::string report_json(const Profile& p) {
                        {"count", group.count},
                        {"percent", p.step_percent(group.ms)}});
   }
+  Json binds = Json::array();
+  for (const BindProfile& bind : p.binds)
+    binds.push_back({{"dimension", bind.dimension}, {"size", bind.size}, {"ms", bind.ms}});
   const auto overhead = [&](double ms) { return Json{{"ms", ms}, {"percent", p.overhead_percent(ms)}}; };
   return text_of({
       {"target", p.target},
@@ -83,6 +86,7 @@ std::string report_json(const Profile& p) {
       {"samples_ms", p.runs},
       {"overhead_samples_ms", p.walks},
       {"steps", steps},
+      {"binds", binds},
   });
 }
 

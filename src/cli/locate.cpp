@@ -23,13 +23,13 @@ class Checker {
         narrow_(options.compile.precision.value_or(DType::F32)),
         nodes_(graph.sorted()),
         depths_(graph.node_limit()) {
-    const Bindings bindings = signature_of(graph).bind(inputs);
+    sizes_ = signature_of(graph).bind(inputs);
     for (size_t i = 0; i < inputs.size(); ++i) values_[graph.inputs()[i].value] = inputs[i];
     for (const Node* node : nodes_) {
       int& depth = depths_[node->id()];
       for (Value operand : node->inputs()) depth = std::max(depth, depth_of(operand.node()));
       if (depth > 0 || node->is<Parameter>()) ++depth;
-      if (!node->is<Parameter>() && !node->is<Constant>()) evaluate_node(*node, bindings);
+      if (!node->is<Parameter>() && !node->is<Constant>()) evaluate_node(*node);
     }
   }
 
@@ -82,9 +82,9 @@ class Checker {
     return tensors;
   }
 
-  void evaluate_node(const Node& node, const Bindings& bindings) {
+  void evaluate_node(const Node& node) {
     try {
-      const Tensors results = evaluate(node.op(), reference(node.inputs()), bindings);
+      const Tensors results = evaluate_defining(node.op(), reference(node.inputs()), sizes_);
       for (Value value : node.outputs()) values_[value] = results[value.index()];
     } catch (const RunError& error) {
       fail<RunError>("{}: {}", describe_node(node), error.what());
@@ -109,6 +109,7 @@ class Checker {
   }
 
   const Graph& graph_;
+  Bindings sizes_;
   const Options& options_;
   DType narrow_;
   Nodes nodes_;

@@ -43,11 +43,14 @@ struct Options {
   int64_t iterations = 100;
   bool detailed = false;
   std::string report_file;
+  /// Other sizes of open dimensions, by name, whose binds are timed.
+  std::map<std::string, Ints> bind_sizes;
 
   std::optional<double> rms_tol, atol, rtol;
   bool per_instruction = false;
   bool reduce = false;
   bool bisect = false;
+  bool compiles_once = false;
 
   std::optional<double> budget_ms;
   ConvOptions conv;

@@ -32,6 +32,13 @@ struct GroupProfile {
   int64_t count = 0;
 };
 
+/// From inputs of a new size until they can be launched.
+struct BindProfile {
+  std::string dimension;
+  int64_t size = 0;
+  double ms = 0;
+};
+
 struct Profile {
   std::string target, device;
   double import_ms = 0;
@@ -41,6 +48,7 @@ struct Profile {
   /// Whole runs, and walks over the steps that issue nothing.
   Samples runs, walks;
   std::vector<StepProfile> steps;
+  std::vector<BindProfile> binds;
 
   // `summarize` fills the rest, and each step's `ms`.
 

@@ -39,6 +39,13 @@ Session::Session(Graph graph, const Tensors& graph_inputs, const Options& option
     : program(compile_with_flags(std::move(graph), options)),
       context(program),
       offload_copy(options.offload_copy) {
+  set_inputs(graph_inputs);
+  // Only a run can bind the steps whose sizes the data decides.
+  if (program->plan().has_control()) context.launch();
+}
+
+void Session::set_inputs(const Tensors& graph_inputs) {
+  inputs.clear();
   for (size_t i = 0; i < graph_inputs.size(); ++i) {
     inputs.push_back(graph_inputs[i].cast(program->signature().inputs[i].type.dtype));
   }
@@ -61,7 +68,7 @@ Tensors Session::run() {
 
 std::string Session::step_line(size_t step) const {
   const auto& [launch, solver, ranking] = context.steps()[step];
-  const std::string detail = launch ? launch->detail() : "empty";
+  const std::string detail = launch ? launch->detail() : solver.empty() ? "empty" : "";
   const std::vector<std::string>& nodes = program->plan().steps[step].node_names;
   return format("{} [{}{}{}]{}{}", describe_step(program->plan(), step), solver,
                 solver.empty() || detail.empty() ? "" : ": ", detail, nodes.empty() ? "" : " # ",
@@ -70,7 +77,8 @@ std::string Session::step_line(size_t step) const {
 
 std::string Session::plan_text() const {
   std::string text;
-  for (size_t step = 0; step < context.steps().size(); ++step) text += step_line(step) + '\n';
+  for (size_t step = 0; step < context.steps().size(); ++step)
+    text += step_line(step) + '\n' + describe_bodies(program->plan().steps[step]);
   return text;
 }
 

@@ -9,6 +9,7 @@ struct Session {
   /// Runs -O and -p first. The inputs have the graph's types, which --narrow-io may then change.
   Session(Graph graph, const Tensors& graph_inputs, const Options& options);
 
+  void set_inputs(const Tensors& graph_inputs);
   /// Issues a run, with the copies if the flags ask for them. `context.finish()` waits for it.
   void issue();
   /// Runs, and returns the outputs.

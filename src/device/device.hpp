@@ -21,6 +21,8 @@ class Queue {
   /// In order with the queue's work. The host memory may be reused as soon as these return.
   virtual void upload(void* device, const void* host, int64_t bytes) = 0;
   virtual void download(void* host, const void* device, int64_t bytes) = 0;
+  /// Within the device, in order with the queue's work. Does not wait.
+  virtual void copy(void* to, const void* from, int64_t bytes) = 0;
 };
 
 /// All calls may come from any thread.

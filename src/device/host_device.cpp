@@ -21,12 +21,11 @@ class HostQueue final : public Queue {
 
   void upload(void* device, const void* host, int64_t bytes) override { copy(device, host, bytes); }
   void download(void* host, const void* device, int64_t bytes) override { copy(host, device, bytes); }
-
- private:
-  static void copy(void* to, const void* from, int64_t bytes) {
+  void copy(void* to, const void* from, int64_t bytes) override {
     if (bytes > 0) std::memcpy(to, from, bytes);
   }
 
+ private:
   int threads_;
 };
 

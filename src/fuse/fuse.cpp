@@ -32,6 +32,9 @@ class Fuser {
     Values results;
     for (const Port& port : graph_.outputs()) results.push_back(dense_operand(port.value).stored);
     need(results);
+    for (const Node* node : order_) {
+      if (node->op().is_control()) needed_.insert(node);
+    }
 
     std::vector<Task> tasks;
     for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
@@ -68,7 +71,7 @@ class Fuser {
     if (const auto contraction = contractions_.find(&node); contraction != contractions_.end()) {
       return std::move(contraction->second);
     }
-    if (node.types().size() == 1 && node.output().type().size() == 0)
+    if (node.types().size() == 1 && node.output().type().size() == 0 && !node.op().is_control())
       return {.outputs = node.outputs(), .nodes = {&node}};
     if (is_fusible(node)) return region_task(node);
     if (node.is<Attention>()) return attention_task(node, target_, fast_math_).value();

@@ -60,6 +60,9 @@ struct Graph::State {
   std::unordered_map<std::string, Node*> by_identity;
   std::vector<Port> inputs, outputs;
   std::vector<Guard> guards;
+  FixedInputs fixed_inputs;
+  /// By the symbol's name.
+  std::map<std::string, const Node*> definers;
 
   Node& node_of(Value value) const {
     const auto id = static_cast<size_t>(value.node().id());
@@ -72,6 +75,21 @@ struct Graph::State {
                                               std::move(name), static_cast<int>(nodes.size())));
     for (const Value operand : node.inputs_) node_of(operand).readers_.push_back(&node);
     return node;
+  }
+
+  static Dims defined_by(const Node& node) {
+    return node.op_.is_control() ? node.op_.kind().defines(node.op_) : Dims();
+  }
+
+  void link_symbols(Node& node) {
+    for (const Dim symbol : definers.empty() ? Dims() : node.op_.symbols()) {
+      const auto definer = definers.find(symbol.symbol_name());
+      if (definer != definers.end()) node.definers_.push_back(definer->second);
+    }
+    for (const Dim symbol : defined_by(node)) {
+      if (!definers.emplace(symbol.symbol_name(), &node).second)
+        fail("{} is defined twice", to_string(symbol));
+    }
   }
 
   void forget_identity(const Node& node) {
@@ -90,6 +108,7 @@ struct Graph::State {
       Node& node = *suspects.back();
       suspects.pop_back();
       if (node.erased_ || !node.readers_.empty() || !node.exported_.empty() || node.is<Parameter>()) continue;
+      if (!defined_by(node).empty()) continue;
       forget_identity(node);
       for (const Value operand : node.inputs_) {
         stop_reading(operand, node);
@@ -130,6 +149,7 @@ Graph::~Graph() = default;
 const std::vector<Port>& Graph::inputs() const { return state_->inputs; }
 const std::vector<Port>& Graph::outputs() const { return state_->outputs; }
 const std::vector<Guard>& Graph::guards() const { return state_->guards; }
+const FixedInputs& Graph::fixed_inputs() const { return state_->fixed_inputs; }
 int Graph::node_limit() const { return static_cast<int>(state_->nodes.size()); }
 const Node& Graph::node(int id) const { return *state_->nodes.at(id); }
 
@@ -148,6 +168,7 @@ const Node& Graph::add(const Op& op, Values inputs, std::string name) {
   for (const Value input : inputs) input_types.push_back(state_->node_of(input).types_[input.index()]);
   Types types = op.kind().infer(op, input_types);
   Node& node = state_->create(op, std::move(inputs), std::move(types), std::move(name));
+  state_->link_symbols(node);
   state_->by_identity.emplace(std::move(identity), &node);
   return node;
 }
@@ -169,11 +190,19 @@ void Graph::assume(Dim margin, std::string reason) {
   state_->guards.push_back({margin, std::move(reason)});
 }
 
+void Graph::fix_input(const std::string& name, const Tensor& value) { state_->fixed_inputs[name] = value; }
+
+void Graph::assume_as(const Graph& other) {
+  for (const Guard& guard : other.guards()) assume(guard.margin, guard.reason);
+  for (const auto& [name, value] : other.fixed_inputs()) fix_input(name, value);
+}
+
 std::vector<const Node*> Graph::sorted() const {
   std::vector<const Node*> order;
   std::vector<bool> needed(state_->nodes.size());
   std::vector<const Node*> stack;
   for (const Port& port : outputs()) stack.push_back(&port.value.node());
+  for (const auto& [symbol, definer] : state_->definers) stack.push_back(definer);
   while (!stack.empty()) {
     const Node* node = stack.back();
     stack.pop_back();
@@ -187,16 +216,22 @@ std::vector<const Node*> Graph::sorted() const {
     if (!placed[node.id()]) order.push_back(&node);
     placed[node.id()] = true;
   };
+  const auto first_unplaced_before = [&](const Node& node) -> const Node* {
+    for (const Value input : node.inputs_) {
+      if (!placed[input.node().id()]) return &input.node();
+    }
+    for (const Node* definer : node.definers_) {
+      if (!placed[definer->id()]) return definer;
+    }
+    return nullptr;
+  };
   for (const Port& port : inputs()) place(port.value.node());
   // Each node in order of creation, after whichever younger nodes rewrites have put before it.
   for (const auto& next : state_->nodes) {
     if (needed[next->id()]) stack.push_back(next.get());
     while (!stack.empty()) {
-      const Values& operands = stack.back()->inputs();
-      const auto missing =
-          std::ranges::find_if(operands, [&](Value input) { return !placed[input.node().id()]; });
-      if (missing != operands.end()) {
-        stack.push_back(&missing->node());
+      if (const Node* missing = first_unplaced_before(*stack.back())) {
+        stack.push_back(missing);
         FERRULE_ASSERT(stack.size() <= placed.size());
       } else {
         place(*stack.back());
@@ -254,7 +289,7 @@ Graph Graph::clone() const {
     twins[node->id()] = &copy.add(node->op(), std::move(operands), node->name());
   }
   for (const Port& port : outputs()) copy.add_output(port.name, twin_of(port.value));
-  copy.state_->guards = guards();
+  copy.assume_as(*this);
   return copy;
 }
 

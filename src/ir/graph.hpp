@@ -1,5 +1,7 @@
 // One SSA graph of immutable values. It keeps no order of its own: `sorted()` derives one. Equal nodes are
 // one node, and a node is erased when a replacement takes its last use.
+//
+// A node that defines a symbol is never erased, and comes before every node that mentions the symbol.
 #pragma once
 
 #include <memory>
@@ -92,8 +94,9 @@ class Node {
   std::string name_;
   int id_;
   bool erased_ = false;
-  std::vector<Node*> readers_;  // One entry for each operand that is a result of this node.
-  std::vector<int> exported_;   // The result index of each graph output that is a result of this node.
+  std::vector<Node*> readers_;         // One entry for each operand that is a result of this node.
+  std::vector<int> exported_;          // The result index of each graph output that is a result of this node.
+  std::vector<const Node*> definers_;  // Of the symbols in its attributes.
 };
 
 inline const Type& Value::type() const { return node_->types_[index_]; }
@@ -109,11 +112,14 @@ struct Port {
   Value value;
 };
 
-/// An assumption about sizes, checked at bind: `margin >= 0`.
+/// An assumption about sizes, checked as soon as they are known: `margin >= 0`.
 struct Guard {
   Dim margin;
   std::string reason;
 };
+
+/// The inputs whose values were compiled in, by name. A run must give them again.
+using FixedInputs = std::map<std::string, Tensor>;
 
 class Graph {
  public:
@@ -130,13 +136,17 @@ class Graph {
   void set_outputs(std::vector<Port> outputs);
   /// Records `margin >= 0` unless it is provable. A provably false one is an InputError with that reason.
   void assume(Dim margin, std::string reason);
+  void fix_input(const std::string& name, const Tensor& value);
+  /// Takes over the other's guards and fixed inputs.
+  void assume_as(const Graph& other);
 
   const std::vector<Port>& inputs() const;
   const std::vector<Port>& outputs() const;
   const std::vector<Guard>& guards() const;
+  const FixedInputs& fixed_inputs() const;
 
-  /// The inputs, then every node that an output needs, operands before users. Deterministic, and as close to
-  /// the order of creation as that allows.
+  /// The inputs, then every node that an output or a symbol needs, operands before users. Deterministic, and
+  /// as close to the order of creation as that allows.
   std::vector<const Node*> sorted() const;
   int node_limit() const;
   const Node& node(int id) const;

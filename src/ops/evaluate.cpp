@@ -41,12 +41,12 @@ Tensors evaluate_composite(const Op& op, Tensors inputs, const Types& result_typ
   return results;
 }
 
-Tensors evaluate_node(const Node& node, const Tensors& operands, const Bindings& bindings) {
+Tensors evaluate_node(const Node& node, const Tensors& operands, Bindings& bindings) {
   const auto located = [&](const Error& error) {
     return node.name().empty() ? error.what() : format("node {}: {}", quote(node.name()), error.what());
   };
   try {
-    return evaluate(node.op(), operands, bindings);
+    return evaluate_defining(node.op(), operands, bindings);
   } catch (const InputError& error) {
     throw InputError(located(error));
   } catch (const RunError& error) {
@@ -78,7 +78,11 @@ Tensors evaluate(const Op& op, const Tensors& inputs, const Bindings& bindings) 
 }
 
 Tensors evaluate(const Graph& graph, const Tensors& inputs) {
-  const Bindings bindings = signature_of(graph).bind(inputs);
+  return evaluate_body(graph, inputs, signature_of(graph).bind(inputs));
+}
+
+Tensors evaluate_body(const Graph& graph, const Tensors& inputs, Bindings bindings) {
+  check_guards(graph.guards(), bindings);
   const std::vector<const Node*> order = graph.sorted();
   std::vector<Tensors> results(graph.node_limit());
   std::vector<int> reads_left(graph.node_limit());
@@ -103,6 +107,7 @@ Tensors evaluate(const Graph& graph, const Tensors& inputs) {
     Tensors operands;
     for (Value input : node->inputs()) operands.push_back(read(input));
     results[node->id()] = evaluate_node(*node, operands, bindings);
+    if (node->op().is_control()) check_guards(graph.guards(), bindings);
   }
   Tensors outputs;
   for (const Port& output : graph.outputs()) outputs.push_back(read(output.value));

@@ -12,8 +12,14 @@ struct IndexError : RunError {
   int64_t index, extent;
 };
 
-/// Any operator, composites included. A result may share its elements with an operand or a constant.
+/// Any operator but a control operator. A result may share its elements with an operand or a constant.
 Tensors evaluate(const Op& op, const Tensors& inputs, const Bindings& bindings = {});
+
+/// Any operator. A control operator adds the symbols that it defines to `bindings`.
+Tensors evaluate_defining(const Op& op, const Tensors& inputs, Bindings& bindings);
+
+/// A body, where `bindings` hold the symbols around it.
+Tensors evaluate_body(const Graph& graph, const Tensors& inputs, Bindings bindings);
 
 /// The graph as it stands, with one tensor for each of its inputs. An error names the user's node.
 Tensors evaluate(const Graph& graph, const Tensors& inputs);

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ops/control.hpp"
 #include "ops/decompose.hpp"
 #include "ops/fft.hpp"
 #include "ops/infer.hpp"
@@ -10,6 +11,7 @@
 #include "ops/random.hpp"
 #include "ops/roi_pool.hpp"
 #include "ops/scatter.hpp"
+#include "ops/selection.hpp"
 #include "ops/top_k.hpp"
 
 namespace ferrule {
@@ -67,6 +69,8 @@ constinit const OpKind WindowReduce::kind = define<WindowReduce, 1>("window_redu
 constinit const OpKind TopK::kind = define<TopK, 1>("top_k");
 constinit const OpKind RoiPool::kind = define<RoiPool, 4>("roi_pool");
 constinit const OpKind Fft::kind = define<Fft, 1>("fft");
+constinit const OpKind NonZero::kind = define<NonZero, 1>("non_zero");
+constinit const OpKind Suppress::kind = define<Suppress, 4>("suppress");
 constinit const OpKind MatMul::kind = define<MatMul, 2>("matmul");
 constinit const OpKind Conv::kind = define<Conv, 2>("conv");
 constinit const OpKind Softmax::kind = define<Softmax, 1>("softmax");
@@ -87,10 +91,11 @@ std::span<const OpKind* const> all_ops() {
   static constexpr std::array kinds{
       &ArgReduce::kind,   &Attention::kind,   &Bitcast::kind, &Broadcast::kind,     &Cast::kind,
       &Concat::kind,      &Constant::kind,    &Conv::kind,    &ConvTranspose::kind, &Dequantize::kind,
-      &DimValue::kind,    &Elementwise::kind, &Fft::kind,     &Gather::kind,        &Iota::kind,
-      &MatMul::kind,      &Normalize::kind,   &Pad::kind,     &Quantize::kind,      &Random::kind,
-      &Reduce::kind,      &Reshape::kind,     &RoiPool::kind, &Scan::kind,          &Scatter::kind,
-      &Slice::kind,       &Softmax::kind,     &TopK::kind,    &Transpose::kind,     &Unpack::kind,
+      &DimValue::kind,    &Elementwise::kind, &Fft::kind,     &Gather::kind,        &If::kind,
+      &Iota::kind,        &Loop::kind,        &MatMul::kind,  &NonZero::kind,       &Normalize::kind,
+      &Pad::kind,         &Quantize::kind,    &Random::kind,  &ReadSizes::kind,     &Reduce::kind,
+      &Reshape::kind,     &RoiPool::kind,     &Scan::kind,    &Scatter::kind,       &Slice::kind,
+      &Softmax::kind,     &Suppress::kind,    &TopK::kind,    &Transpose::kind,     &Unpack::kind,
       &WindowReduce::kind};
   return kinds;
 }

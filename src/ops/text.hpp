@@ -16,6 +16,14 @@
 //   f32[8, 3]{0.5}                           one value fills a constant
 //   f32[8, 3]{random 7}                      seeded; `{random 7 in [0, 4]}` gives the range too
 //
+// A control operator names its bodies, which stand before the statements of the graph around them:
+//
+//   body twice
+//     input %v: f32[4]
+//     output v = add(%v, %v)
+//   end
+//   output y = loop[n, twice, 1, results=[f32[4]]](%x)
+//
 // Result types and attributes at their defaults may be left out. Strides, dilations and steps default to 1,
 // pads and starts to 0. A statement goes on over lines while a bracket is open. `#` starts a comment, and one
 // that is a quoted text names the statement's nodes.

@@ -56,6 +56,8 @@ class Narrower {
       b_.set_node_name(node->name());
       if (node->is<Cast>()) {
         convert_cast(*node);
+      } else if (node->op().is_control()) {
+        keep_types(*node);
       } else if (!node->is<Parameter>()) {
         convert(*node);
       }
@@ -83,6 +85,14 @@ class Narrower {
     const bool widens_part = node.is<Slice>() && dtype == DType::F32;
     if (!is_view(node) || widens_part) return b_.cast(stored, dtype);
     return graph_.add(node.op(), {read(node.input(0), dtype)}, node.name()).output();
+  }
+
+  /// A body is narrowed when it is compiled, and its inputs and outputs stay as they are.
+  void keep_types(const Node& node) {
+    Values operands;
+    for (const Value x : node.inputs()) operands.push_back(read(x, DType::F32));
+    const Node& kept = graph_.add(node.op(), operands, node.name());
+    for (const Value result : node.outputs()) made_[result].stored = kept.output(result.index());
   }
 
   void convert_cast(const Node& node) {

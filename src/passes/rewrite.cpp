@@ -47,7 +47,7 @@ bool Rewriter::admit(std::string_view rule, const Node& at) {
 }
 
 bool Rewriter::visit(const Node& node, const Rules& rules) {
-  if (node.is_erased() || node.types().size() != 1) return false;
+  if (node.is_erased() || node.types().size() != 1 || node.op().is_control()) return false;
   for (const Rule& rule : rules) {
     if (!rule.trigger.matches(node)) continue;
     const int first = graph_.node_limit();
@@ -77,7 +77,7 @@ bool Rewriter::attempt(const Rule& rule, const Node& node) {
 
 Graph with_guards_of(const Graph& graph) {
   Graph result;
-  for (const Guard& guard : graph.guards()) result.assume(guard.margin, guard.reason);
+  result.assume_as(graph);
   return result;
 }
 

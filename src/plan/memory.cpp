@@ -5,22 +5,6 @@
 
 namespace ferrule {
 
-std::vector<Lifetime> lifetimes_of(const Plan& plan, const Bindings& bindings) {
-  const int end = static_cast<int>(plan.steps.size());
-  std::vector<Lifetime> lifetimes(plan.buffers.size());
-  for (int step = 0; step < end; ++step) {
-    for (const int buffer : plan.steps[step].outputs) lifetimes[buffer] = {.first = step, .last = step};
-    for (const int buffer : plan.steps[step].inputs) lifetimes[buffer].last = step;
-  }
-  for (size_t i = 0; i < lifetimes.size(); ++i) {
-    const Buffer& buffer = plan.buffers[i];
-    if (buffer.role == Buffer::Role::Constant) continue;
-    if (buffer.role != Buffer::Role::Temporary) lifetimes[i].last = end;
-    lifetimes[i].bytes = byte_size(buffer.type.dtype, element_count(evaluate(buffer.type.shape, bindings)));
-  }
-  return lifetimes;
-}
-
 MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
   std::vector<size_t> by_size(lifetimes.size());
   std::iota(by_size.begin(), by_size.end(), 0);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "plan/plan.hpp"
+#include "base/tensor.hpp"
 
 namespace ferrule {
 
@@ -9,10 +9,6 @@ struct Lifetime {
   int64_t bytes = 0;
   int first = 0, last = 0;
 };
-
-/// One for each of the plan's buffers; constants take no bytes. Inputs outlast a run, so that it can be
-/// repeated.
-std::vector<Lifetime> lifetimes_of(const Plan& plan, const Bindings& bindings);
 
 struct MemoryPlan {
   static constexpr int64_t alignment = 256;

@@ -12,6 +12,8 @@ struct Buffer {
   std::optional<Blob> constant = std::nullopt;
 };
 
+struct Plan;
+
 struct Step {
   Problem problem;
   /// Positions in `Plan::buffers`.
@@ -20,18 +22,28 @@ struct Step {
   std::string group;
   /// The user's nodes that it covers.
   std::vector<std::string> node_names;
+  /// The plans of a control operator's bodies.
+  std::vector<Plan> bodies = {};
+
+  /// The operator, if this is a step that the host carries out.
+  const Op* control() const;
 };
 
-/// A graph as a sequence of steps over buffers. Each buffer is written by at most one step.
+/// A graph as a sequence of steps over buffers. Each buffer is written by at most one step. Control
+/// steps divide the others into segments, each of which is bound to sizes and issued as a whole.
 struct Plan {
   Signature signature;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   /// The buffer of each input and output of the signature. An output may be an input's or a constant's.
   std::vector<int> inputs, outputs;
+
+  bool has_control() const;
 };
 
-/// "@3 = conv_add_relu(@2, c0, c1) -> f16[1, 56, 56, 64]".
+/// "@3 = conv_add_relu(@2, c0, c1) -> f16[1, 56, 56, 64]". A control step also says what the host does.
 std::string describe_step(const Plan& plan, size_t step);
+/// Indented lines for the steps of a control step's bodies, and of theirs.
+std::string describe_bodies(const Step& step, int depth = 1);
 
 }  // namespace ferrule

@@ -47,8 +47,8 @@ class PlanBuilder {
     for (const Value value : task.inputs) step.inputs.push_back(buffer_of(value));
     for (const Value value : task.outputs) step.outputs.push_back(buffer_of(value));
     for (const Node* node : task.nodes) add_once(step.node_names, node->name());
-    if (std::ranges::all_of(task.outputs, [](Value value) { return value.type().size() == 0; })) return;
-    plan.steps.push_back(std::move(step));
+    const auto is_empty = [](Value value) { return value.type().size() == 0; };
+    if (step.control() || !std::ranges::all_of(task.outputs, is_empty)) plan.steps.push_back(std::move(step));
   }
 
   Plan plan;

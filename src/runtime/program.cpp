@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 
 #include "base/log.hpp"
 #include "base/parallel.hpp"
@@ -15,6 +14,8 @@ namespace ferrule {
 struct Program::Choice {
   const Step& first_step;
   std::map<std::pair<const Solver*, std::string>, std::unique_ptr<Kernel>> kernels = {};
+  /// Only contractions are ranked anew for each size.
+  std::shared_ptr<const Ranking> ranking_for_all_sizes = nullptr;
 
   const Problem& problem() const { return first_step.problem; }
   bool is_contraction() const { return problem().as<ConvProblem>() || problem().as<MatMulProblem>(); }
@@ -66,57 +67,69 @@ Program::Program(Plan plan, std::shared_ptr<Target> target, int threads, bool ex
       times_(so_far),
       weights_(std::make_unique<WeightStore>(target_->device())) {
   const Stopwatch watch;
-  std::unordered_map<std::string, size_t> distinct;
-  for (const Step& step : plan_.steps) {
-    const auto [entry, is_new] = distinct.try_emplace(to_string(step.problem), choices_.size());
-    choice_of_step_.push_back(entry->second);
-    if (!is_new) continue;
-    Choice& choice = *choices_.emplace_back(new Choice{step});
-    if (const auto solvers = target_->solvers_for(step.problem); !solvers.empty())
-      choice.build_ahead(*solvers[0], "");
-  }
+  add_choices(plan_);
   target_->finish_builds();
   times_.compile += watch.milliseconds();
 }
 
 Program::~Program() = default;
 
-std::vector<BoundStep> Program::bind(const Bindings& bindings, SetupTimes& times) const {
+void Program::add_choices(const Plan& plan) {
+  for (const Step& step : plan.steps) {
+    for (const Plan& body : step.bodies) add_choices(body);
+    if (step.control()) continue;
+    std::unique_ptr<Choice>& choice = choices_[to_string(step.problem)];
+    if (!choice) {
+      choice.reset(new Choice{step});
+      if (const auto solvers = target_->solvers_for(step.problem); !solvers.empty())
+        choice->build_ahead(*solvers[0], "");
+    }
+    choice_of_step_.emplace(&step, choice.get());
+  }
+}
+
+std::vector<BoundStep> Program::bind(const Plan& plan, int first, int last, const Bindings& bindings,
+                                     SetupTimes& times) const {
   const std::lock_guard lock(mutex_);
   if (watcher_) watcher_(bindings);
+  const std::span<const Step> steps = std::span(plan.steps).subspan(first, last - first);
+  const auto is_empty = [&](int buffer) { return plan.buffers[buffer].type.size().evaluate(bindings) == 0; };
+  std::unordered_map<const Choice*, BoundStep> bound;
+  std::vector<Choice*> needed;
   // One at a time, since ranking may mean timing.
-  std::vector<std::shared_ptr<const Ranking>> rankings(choices_.size());
-  for (size_t i = 0; i < choices_.size(); ++i) {
-    Choice& choice = *choices_[i];
-    const auto is_empty = [&](int buffer) {
-      return plan_.buffers[buffer].type.size().evaluate(bindings) == 0;
-    };
-    if (std::ranges::all_of(choice.first_step.outputs, is_empty)) continue;
+  for (const Step& step : steps) {
+    Choice& choice = *choice_of_step_.at(&step);
+    const auto [entry, is_new] = bound.try_emplace(&choice);
+    if (!is_new || std::ranges::all_of(step.outputs, is_empty)) continue;
+    needed.push_back(&choice);
+    std::shared_ptr<const Ranking>& ranking = entry->second.ranking = choice.ranking_for_all_sizes;
+    if (ranking) continue;
     const Stopwatch watch;
-    rankings[i] = std::make_shared<const Ranking>(rank_solvers(
+    ranking = std::make_shared<const Ranking>(rank_solvers(
         choice.is_contraction() ? specialized(choice.problem(), bindings) : choice.problem(), *target_,
         {.effort = exhaustive_tune_ ? Effort::Tune : Effort::Immediate, .is_default = true}));
-    if (rankings[i]->timed > 0) times.search += watch.milliseconds();
-    if (const auto& best = rankings[i]->candidates; !best.empty())
+    if (!choice.is_contraction()) choice.ranking_for_all_sizes = ranking;
+    if (ranking->timed > 0) times.search += watch.milliseconds();
+    if (const auto& best = ranking->candidates; !best.empty())
       choice.build_ahead(*best[0].solver, best[0].configuration);
   }
   target_->finish_builds();
 
-  std::vector<BoundStep> bound(choices_.size());
   const auto bind_choice = [&](int64_t i) {
-    if (rankings[i]) bound[i] = choices_[i]->bind(rankings[i], bindings, *target_);
+    BoundStep& step = bound.at(needed[i]);
+    step = needed[i]->bind(step.ranking, bindings, *target_);
   };
   if (target_->device().is_host()) {
     // A host library sizes its plans by the threads that it sees, and inside a parallel loop it sees one.
-    for (int64_t i = 0; i < std::ssize(choices_); ++i) bind_choice(i);
+    for (int64_t i = 0; i < std::ssize(needed); ++i) bind_choice(i);
   } else {
-    parallel_jobs(std::ssize(choices_), bind_choice);
+    parallel_jobs(std::ssize(needed), bind_choice);
   }
 
-  std::vector<BoundStep> steps;
-  steps.reserve(choice_of_step_.size());
-  for (const size_t choice : choice_of_step_) steps.push_back(bound[choice]);
-  return steps;
+  std::vector<BoundStep> result;
+  result.reserve(steps.size());
+  for (const Step& step : steps) result.push_back(bound.at(choice_of_step_.at(&step)));
+  return result;
 }
 
 }  // namespace ferrule

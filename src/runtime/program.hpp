@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <unordered_map>
 
 #include "plan/plan.hpp"
 #include "tune/search.hpp"
@@ -21,7 +22,7 @@ struct SetupTimes {
   double search = 0;
 };
 
-/// A step's launch for some sizes. `launch` is null for a step with nothing to write.
+/// A step's launch for some sizes. `launch` is null for a control step, and for one with nothing to write.
 struct BoundStep {
   std::shared_ptr<const Launch> launch;
   std::string_view solver;
@@ -45,14 +46,18 @@ class Program {
   int threads() const { return threads_; }
   const SetupTimes& times() const { return times_; }
 
-  /// Adds the time spent on timing candidates to `times.search`.
-  std::vector<BoundStep> bind(const Bindings& bindings, SetupTimes& times) const;
+  /// The steps from `first` up to `last` of the plan or of a body in it. Adds the time spent on timing
+  /// candidates to `times.search`.
+  std::vector<BoundStep> bind(const Plan& plan, int first, int last, const Bindings& bindings,
+                              SetupTimes& times) const;
   /// Has each later bind call `watcher` first, unless that is null.
   void watch_binds(std::function<void(const Bindings&)> watcher) { watcher_ = std::move(watcher); }
   WeightStore& weights() const { return *weights_; }
 
  private:
   struct Choice;
+  void add_choices(const Plan& plan);
+
   Plan plan_;
   std::shared_ptr<Target> target_;
   int threads_;
@@ -60,8 +65,9 @@ class Program {
   SetupTimes times_;
   std::function<void(const Bindings&)> watcher_;
   mutable std::mutex mutex_;
-  std::vector<std::unique_ptr<Choice>> choices_;
-  std::vector<size_t> choice_of_step_;
+  /// By the problem's text.
+  std::unordered_map<std::string, std::unique_ptr<Choice>> choices_;
+  std::unordered_map<const Step*, Choice*> choice_of_step_;
   std::unique_ptr<WeightStore> weights_;
 };
 

@@ -117,8 +117,6 @@ Dim Dim::extent() const {
 
 Interval Dim::bounds() const { return is_constant() ? Interval{value_, value_} : polynomial_->bounds; }
 
-int64_t Dim::evaluate(const Bindings& bindings) const { return substitute(*this, bindings).value(); }
-
 Dim operator+(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return checked_add(a.value(), b.value());
   if (a == 0 || b == 0) return a == 0 ? b : a;

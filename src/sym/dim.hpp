@@ -31,7 +31,7 @@ class Dim {
  public:
   Dim(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
 
-  /// A size that is known at bind. Its name may be any text.
+  /// A size that is known at bind, or that a control operator defines. Its name may be any text.
   static Dim symbol(std::string_view name, Interval range = {.min = 1});
   /// A variable that runs over [0, extent). With an extent of 1 it is the constant 0.
   static Dim index(int id, Dim extent);
@@ -50,6 +50,8 @@ class Dim {
   Dim extent() const;
 
   Interval bounds() const;
+  /// With the bound symbols at their values. Like `evaluate`, it interns nothing.
+  Interval bounds(const Bindings& bindings) const;
   /// An unbound symbol is an InternalError.
   int64_t evaluate(const Bindings& bindings) const;
 
@@ -87,6 +89,8 @@ inline bool known_multiple(Dim a, Dim of) { return mod(a, of) == 0; }
 /// The size symbols and index variables in `dim`, each once. An index's extent is not searched.
 Dims variables_of(Dim dim);
 bool depends_on(Dim dim, Dim variable);
+/// Whether `evaluate` would succeed.
+bool is_bound(Dim dim, const Bindings& bindings);
 /// The `c` for which `dim` is `c * variable` plus terms without that variable, if it is so.
 std::optional<Dim> linear_coefficient(Dim dim, Dim variable);
 /// The numerator and denominator of each floor division in `dim`, innermost first.

@@ -63,7 +63,7 @@ std::optional<Dim> cancel_common_factor(Dim a, Dim b) {
   return std::nullopt;
 }
 
-/// floor((floor(x / c) + k) / b) is floor((x + k*c) / (c*b)) for positive b and c.
+/// floor((floor(x / c) + k) / b) is floor((x + k*c) / (c*b)) for positive c, and b not negative.
 std::optional<Dim> merge_nested_division(Dim a, Dim b) {
   const Terms terms = terms_of(a);
   const Dim constant = terms.back().factors.empty() ? terms.back().coefficient : 0;
@@ -72,21 +72,12 @@ std::optional<Dim> merge_nested_division(Dim a, Dim b) {
   return floor_div(inner->a + constant * inner->b, inner->b * b);
 }
 
-Interval quotient_bounds(Dim a, Dim b) {
-  constexpr Interval unbounded;
-  const Interval x = a.bounds();
-  const Interval y = b.bounds();
-  if (y.min < 1) return x.min >= 0 && y.min >= 0 ? Interval{0, x.max} : unbounded;
-  return {x.min == unbounded.min ? x.min : floor_div_integers(x.min, x.min < 0 ? y.min : y.max),
-          x.max == unbounded.max ? x.max : floor_div_integers(x.max, x.max < 0 ? y.max : y.min)};
-}
-
 /// For an `a` of which no term is a multiple of `b`.
 Dim divide_remainder(Dim a, Dim b) {
   if (a == 0 || is_digit_of(a, b)) return 0;
-  const Interval bounds = quotient_bounds(a, b);
+  const Interval bounds = quotient_bounds(a.bounds(), b.bounds());
   if (bounds.min == bounds.max) return bounds.min;
-  if (known_lt(0, b)) {
+  if (known_le(0, b)) {
     if (const auto simpler = cancel_common_factor(a, b)) return *simpler;
     if (const auto simpler = merge_nested_division(a, b)) return *simpler;
   }
@@ -94,6 +85,13 @@ Dim divide_remainder(Dim a, Dim b) {
 }
 
 }  // namespace
+
+Interval quotient_bounds(Interval x, Interval y) {
+  constexpr Interval unbounded;
+  if (y.min < 1) return x.min >= 0 && y.min >= 0 ? Interval{0, x.max} : unbounded;
+  return {x.min == unbounded.min ? x.min : floor_div_integers(x.min, x.min < 0 ? y.min : y.max),
+          x.max == unbounded.max ? x.max : floor_div_integers(x.max, x.max < 0 ? y.max : y.min)};
+}
 
 Dim floor_div(Dim a, Dim b) {
   if (b == 0) return 0;

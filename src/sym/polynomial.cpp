@@ -49,20 +49,6 @@ int64_t multiply_bounds(int64_t a, int64_t b) {
   return (a < 0) == (b < 0) ? everything.max : everything.min;
 }
 
-Interval operator*(Interval x, Interval y) {
-  const auto [low, high] = std::minmax({multiply_bounds(x.min, y.min), multiply_bounds(x.min, y.max),
-                                        multiply_bounds(x.max, y.min), multiply_bounds(x.max, y.max)});
-  return {low, high};
-}
-
-Interval operator+(Interval x, Interval y) {
-  const auto add = [](int64_t a, int64_t b, int64_t unbounded) {
-    int64_t sum = 0;
-    return a == unbounded || b == unbounded || __builtin_add_overflow(a, b, &sum) ? unbounded : sum;
-  };
-  return {add(x.min, y.min, everything.min), add(x.max, y.max, everything.max)};
-}
-
 void normalize(Terms& terms) {
   for (Term& term : terms) {
     std::ranges::sort(term.factors, [](const Atom* x, const Atom* y) { return compare(x, y) < 0; });
@@ -121,6 +107,20 @@ const T* find_or_make(std::string key, Make make) {
 }
 
 }  // namespace
+
+Interval operator*(Interval x, Interval y) {
+  const auto [low, high] = std::minmax({multiply_bounds(x.min, y.min), multiply_bounds(x.min, y.max),
+                                        multiply_bounds(x.max, y.min), multiply_bounds(x.max, y.max)});
+  return {low, high};
+}
+
+Interval operator+(Interval x, Interval y) {
+  const auto add = [](int64_t a, int64_t b, int64_t unbounded) {
+    int64_t sum = 0;
+    return a == unbounded || b == unbounded || __builtin_add_overflow(a, b, &sum) ? unbounded : sum;
+  };
+  return {add(x.min, y.min, everything.min), add(x.max, y.max, everything.max)};
+}
 
 Dim Polynomial::intern(Terms terms) {
   normalize(terms);

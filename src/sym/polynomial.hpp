@@ -54,6 +54,10 @@ inline Dim to_dim(const Atom* atom) { return Polynomial::intern({Term{1, {atom}}
 /// `dim` as `first * atom + second`, unless the atom occurs in a power. Other atoms are not looked into.
 std::optional<std::pair<Dim, Dim>> factor_out(Dim dim, const Atom* atom);
 
+Interval operator+(Interval x, Interval y);
+Interval operator*(Interval x, Interval y);
+Interval quotient_bounds(Interval x, Interval y);
+
 int64_t checked_add(int64_t a, int64_t b);
 int64_t checked_multiply(int64_t a, int64_t b);
 

@@ -116,6 +116,40 @@ def minilm(path):
     shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
 
 
+def kokoro(path):
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), path)
+
+
+def tiny_detector(path):
+    """Faster R-CNN for small images, with random weights whose scores lie far enough apart to have one order."""
+    from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
+
+    model = fasterrcnn_mobilenet_v3_large_320_fpn(
+        weights_backbone=None, num_classes=5, min_size=160, max_size=256, box_score_thresh=0.3
+    )
+    with torch.no_grad():
+        for module in model.modules():
+            if isinstance(module, torch.nn.BatchNorm2d):
+                module.momentum = 1.0
+                module.weight.uniform_(0.4, 0.8)
+                module.bias.uniform_(0.5, 1.0)
+        model.backbone.train()((torch.rand(4, 3, 160, 160) - 0.45) / 0.225)  # Calibrates the batch norms.
+        model.rpn.head.cls_logits.weight *= 10
+        model.roi_heads.box_predictor.cls_score.weight *= 10
+        torch.onnx.export(
+            model.eval(),
+            ([torch.rand(3, 120, 160)],),
+            path,
+            input_names=["image"],
+            output_names=["boxes", "labels", "scores"],
+            dynamic_axes={"image": {1: "height", 2: "width"}},
+            opset_version=17,
+            dynamo=False,
+        )
+
+
 def with_fp16_weights(make, path):
     """Halves the file: large weights are stored in fp16 and cast back to fp32."""
     make(path)
@@ -140,6 +174,8 @@ RECIPES = {
     "resnet18-fp16-weights": partial(with_fp16_weights, partial(timm_model, "resnet18.a1_in1k", "script")),
     "resnet50": partial(timm_model, "resnet50.a1_in1k", "dynamo"),
     "distilgpt2": distilgpt2,
+    "kokoro": kokoro,
+    "tiny-detector": tiny_detector,
 }
 for form in itertools.product(["bert", "gpt2"], EXPORTERS, SHAPES, ["sdpa", "eager"]):
     RECIPES["-".join(["tiny", *form])] = partial(tiny_transformer, *form)

@@ -65,3 +65,10 @@ def test_tuned_beside_untuned(bench):
     [row] = bench("tuning", "tiny-bert", "--device=cpu", "--budget=2")
     assert row["accurate"]
     assert row["timed"] > 0 == row["setup_ms"]["search"]
+
+
+def test_open_length_beside_static(bench):
+    [row] = bench("shapes", "tiny-bert-open", "--device=cpu")
+    assert row["accurate"]
+    assert len(row["binds_ms"]) == 50
+    assert row["cost"] == row["open_ms"] / row["static_ms"]

@@ -54,6 +54,14 @@ guard seq - 3 >= 0 "long \"enough\""
 %32 = bitcast[to=u8](%31) -> u8[seq, 1, 3]
 %33 = unpack[to=f6e2m3](%32) -> f6e2m3[seq, 1, 4]
 %34 = dequantize[to=f16](%33, %33) -> f16[seq, 1, 4]
+%35 = constant[value=bool[2]{1}] -> bool[2]
+%36 = non_zero(%35) -> i64[2]
+%37 = constant[value=f32[1, 2, 4]{0}] -> f32[1, 2, 4]
+%38 = constant[value=bool[1, 2]{1}] -> bool[1, 2]
+%39 = constant[value=f32[]{0.5}] -> f32[]
+%40 = suppress(%37, %38, %39, %9) -> bool[1, 2]
+output positions = %36
+output kept = %40
 output real = %34
 output pooled = %28
 output spectrum = %30
@@ -69,7 +77,8 @@ output d = %x
   EXPECT_EQ(graph.inputs()[0].value.dim(1).bounds(), (Interval{0, 512}));
   EXPECT_EQ(graph.inputs()[0].value.dim(0).bounds(), Interval{.min = 2});
   for (const OpKind* kind : all_ops()) {
-    if (kind == &Elementwise::kind) continue;
+    // The control operators have a test of their own.
+    if (kind == &Elementwise::kind || kind->defines != nullptr) continue;
     EXPECT_NE(text.find(format("= {}", kind->name)), std::string::npos) << kind->name;
   }
 }

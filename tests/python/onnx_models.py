@@ -41,24 +41,32 @@ def random(*shape, dtype=np.float32):
     return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
+def message_of(value, kind):
+    if kind == "sequence_type":
+        return numpy_helper.from_list(value)
+    if kind == "optional_type":
+        return numpy_helper.from_optional(value)
+    return value if isinstance(value, onnx.TensorProto) else numpy_helper.from_array(np.asarray(value))
+
+
 def write_case(folder, proto, data_sets, **tolerance):
     """ONNX's test-data layout. Each data set is a list of inputs and a list of outputs."""
     save(proto, folder / "model.onnx")
     for number, (inputs, outputs) in enumerate(data_sets):
         for role, values in (("input", inputs), ("output", outputs)):
+            declared = dict(enumerate(getattr(proto.graph, role)))
             for i, value in enumerate(values):
-                is_proto = isinstance(value, onnx.TensorProto)
-                tensor = value if is_proto else numpy_helper.from_array(np.asarray(value))
-                save(tensor, folder / f"test_data_set_{number}" / f"{role}_{i}.pb")
+                kind = declared[i].type.WhichOneof("value") if i in declared else None
+                save(message_of(value, kind), folder / f"test_data_set_{number}" / f"{role}_{i}.pb")
     if tolerance:
         (folder / "data.json").write_text(json.dumps(tolerance))
     return folder
 
 
-def failures(ferrule, folders, target=("--ref", {})):
+def failures(ferrule, folders, target=("--ref", {}), *flags):
     """Why each failing folder fails, by its name. Every folder must get a verdict."""
     flag, env = target
-    result = ferrule("test", *folders, flag, env=env, check=False)
+    result = ferrule("test", *folders, flag, *flags, env=env, check=False)
     verdicts = [line for line in result.stdout.splitlines() if line.startswith(("PASS ", "FAIL "))]
     assert len(verdicts) == len(folders), f"exit {result.returncode} after {verdicts[-1:]}\n{result.stderr}"
     return {

@@ -57,16 +57,16 @@ def test_functions(ferrule, path):
 def test_unsupported_operators_are_listed_at_once_and_first(ferrule, path):
     text = """g (string[3] x) => (y) {
         broken = Relu(nowhere)
-        a = NonZero(x)
-        b = NonZero(a)
+        a = StringSplit(x)
+        b = StringSplit(a)
         c = com.example.Relu(x)
         d = local.F(x)
-        y = If(x) <then_branch = t () => (v) { v, i = TopK(x, a) }, else_branch = e () => (x) {}>
+        y = If(x) <then_branch = t () => (v) { v = StringConcat(x, a) }, else_branch = e () => (x) {}>
     }
     <domain: "local", opset_import: ["": 18]>
-    F (x) => (y) { y = Loop(x) }"""
+    F (x) => (y) { y = ImageDecoder(x) }"""
     message = refusal(ferrule, save(model(text), path))
-    assert "unsupported operators: Loop, NonZero, TopK, com.example.Relu;" in message
+    assert "unsupported operators: ImageDecoder, StringConcat, StringSplit, com.example.Relu;" in message
 
 
 def test_node_error_names_the_file_the_node_and_the_operator(ferrule, path):
@@ -90,7 +90,7 @@ def test_node_error_names_the_file_the_node_and_the_operator(ferrule, path):
         ('y = Gelu<approximate = "fast">(x)', "must be one of none, tanh"),
         ("y = Cast<to = 14>(x)", "complex64 is not supported"),
         ("y = Conv(x, x)", "must have at least 3 axes"),
-        ("y = Reshape(x, sizes)", 'input "sizes" must be known when the model is compiled'),
+        ("y = Unsqueeze(x, sizes)", 'input "sizes" must be known when the model is compiled'),
         ("s = Constant<value_ints = [4, -1]>() y = Reshape(x, s)", "[2, 3]"),
         ("s = Shape(x) i = Constant<value_int = 2>() y = Gather(s, i)", "out of range"),
         ('y = Einsum<equation = "ij->k">(x)', "must name axes of the inputs"),
@@ -137,4 +137,4 @@ def test_evaluation_at_import_is_bounded(ferrule, path):
     chain = " ".join(f"v{i + 1} = Neg(v{i})" for i in range(5000))
     nodes = f"v0 = ConstantOfShape(size) {chain} m = ReduceMax(v5000) s = Cast<to = 7>(m) y = Tile(x, s)"
     proto = model(f"g (float[3] x) => (y) {{ {nodes} }}", size=[2**20])
-    assert 'input "s" must be known' in refusal(ferrule, save(proto, path))
+    assert "read_sizes" in ferrule("read", save(proto, path), timeout=60).stdout

@@ -99,7 +99,11 @@ def test_open_image_size(ferrule, tmp_path, node):
     ("nodes", "good", "bad", "reason"),
     [
         (VANISHING["table"], 9, 10, '"rows" (Slice) needs n_ to lie within an axis of size 9'),
-        (VANISHING["branch"].replace("(s, two)", "(s, one)"), 2, 1, "compiled for its else branch"),
+        (
+            VANISHING["branch"].replace("(s, two)", "(s, one)").replace("Abs(x)", "Squeeze(x, at1)"),
+            2,
+            1, "compiled for its else branch",
+        ),
         ("y = Squeeze(x)", 2, 1, "would drop n_"),
     ],
     ids=["slice", "if", "squeeze"],

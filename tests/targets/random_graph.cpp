@@ -17,7 +17,7 @@ class Grower {
     if (seed % 2 == 1) {
       const Ints axes = dice_.permutation(3);
       shape[axes[0]] = Dim::symbol("n");
-      if (dice_.one_in(2)) shape[axes[1]] = Dim::symbol("m");
+      if (dice_.one_in(2)) shape[axes[1]] = Dim::symbol("m", {.min = 0});
     }
     values_.push_back(input({dtype_, shape}));
   }

@@ -15,6 +15,8 @@ constexpr std::array other_kinds = std::to_array<std::string_view>({
     "not a matrix product",
     "not a region or a matrix product",
     "not a scan",
+    "not a non_zero",
+    "not a suppress",
     "not attention",
     "takes only single operators on dense buffers",
 });
@@ -50,6 +52,7 @@ bool explain_command(const Options& options) {
   std::unordered_map<std::string, size_t> first_with;
   for (size_t i = 0; i < steps.size(); ++i) {
     print("{}", session->step_line(i));
+    print_text(describe_bodies(session->program->plan().steps[i]));
     if (!steps[i].ranking) continue;
     const Problem& problem = session->program->plan().steps[i].problem;
     const std::string text =

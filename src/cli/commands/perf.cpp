@@ -1,6 +1,7 @@
 #include "base/stopwatch.hpp"
 #include "base/write_file.hpp"
 #include "cli/commands.hpp"
+#include "cli/generate.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
 #include "cli/session.hpp"
@@ -27,7 +28,7 @@ Profile describe_session(const Session& session, const Options& options) {
                      .scratch_bytes = session.context.scratch_bytes(),
                      .batch = options.shapes.batch.value_or(1)};
   const Plan& plan = program.plan();
-  const Bindings bindings = program.signature().bind(session.inputs);
+  const Bindings& bindings = session.context.sizes();
   for (size_t i = 0; i < plan.steps.size(); ++i) {
     const Step& step = plan.steps[i];
     const auto& [launch, solver, ranking] = session.context.steps()[i];
@@ -38,6 +39,27 @@ Profile describe_session(const Session& session, const Options& options) {
                              .nodes = step.node_names});
   }
   return profile;
+}
+
+/// Runs once at each size, on zeros, and then goes back to the session's own inputs.
+void measure_binds(Session& session, const Options& options, Profile& profile) {
+  const Signature& signature = session.program->signature();
+  for (const auto& [name, sizes] : options.bind_sizes) {
+    Bindings bindings = signature.bind(session.inputs);
+    if (!bindings.contains(name))
+      fail("--bind-at: no dimension named {} is open; give it a range", quote(name));
+    for (const int64_t size : sizes) {
+      bindings[name] = size;
+      Tensors inputs;
+      for (const Signature::Entry& input : signature.inputs)
+        inputs.push_back(filled_tensor(input.type.dtype, evaluate(input.type.shape, bindings), 0));
+      const Stopwatch stopwatch;
+      session.context.set_inputs(inputs);
+      profile.binds.push_back({name, size, stopwatch.milliseconds()});
+      session.run();
+    }
+    session.context.set_inputs(session.inputs);
+  }
 }
 
 void measure(Session& session, int64_t iterations, Profile& profile) {
@@ -87,6 +109,8 @@ void print_report(const Session& session, const Profile& p) {
   print("Overhead: {}%, {}%", p.overhead_percent(p.measured_overhead),
         p.overhead_percent(p.calculated_overhead));
   print("Percentiles (90%, 95%, 99%): ({:g}ms, {:g}ms, {:g}ms)", p.total.p90, p.total.p95, p.total.p99);
+  for (const auto& [dimension, size, ms] : p.binds)
+    print("Bind at {} = {}: {:g}ms", shown(dimension), size, ms);
 }
 
 }  // namespace
@@ -94,6 +118,7 @@ void print_report(const Session& session, const Profile& p) {
 bool perf_command(const Options& options) {
   const auto session = start_session(options);
   Profile profile = describe_session(*session, options);
+  measure_binds(*session, options, profile);
   measure(*session, options.iterations, profile);
   summarize(profile);
   print_report(*session, profile);

@@ -43,22 +43,10 @@ fs::path find_model(const fs::path& folder) {
   return models[0];
 }
 
-/// One tensor for each name: by their own names if those are the same set, or else in the files' order.
-Tensors read_tensors(const fs::path& data_set, std::string_view role, const std::vector<std::string>& names) {
-  Tensors in_order;
-  NamedTensors by_name;
-  for (const fs::path& path : numbered_entries(data_set, format("{}_", role), ".pb")) {
-    const auto [name, tensor] = onnx::read_tensor(path);
-    in_order.push_back(by_name[name] = tensor);
-  }
-  if (in_order.size() != names.size()) {
-    fail("it has {} {} files, but the model has {}", in_order.size(), role, names.size());
-  }
-  if (by_name.size() == names.size() &&
-      std::ranges::all_of(names, [&](const auto& name) { return by_name.contains(name); })) {
-    std::ranges::transform(names, in_order.begin(), [&](const auto& name) { return by_name.at(name); });
-  }
-  return in_order;
+Tensors read_tensors(const fs::path& model, const fs::path& data_set, onnx::Side side) {
+  const std::vector<fs::path> files =
+      numbered_entries(data_set, side == onnx::Side::Inputs ? "input_" : "output_", ".pb");
+  return onnx::read_test_data(model, side, {files.begin(), files.end()});
 }
 
 void check_output(const std::string& name, const Tensor& expected, const Tensor& actual,
@@ -76,30 +64,32 @@ void check_output(const std::string& name, const Tensor& expected, const Tensor&
   }
 }
 
-void check_data_set(const fs::path& model, const DeclaredInputs& declared, const fs::path& data_set,
-                    ElementTolerance tolerance, const Options& options) {
-  std::vector<std::string> names;
-  for (const onnx::DeclaredInput& input : declared) names.push_back(input.name);
-  const Tensors inputs = read_tensors(data_set, "input", names);
+/// For just these inputs, or with --compile-once for any that the model declares.
+Graph import_for(const fs::path& model, const DeclaredInputs& declared, const Tensors& inputs,
+                 const Options& options) {
   NamedTensors given;
+  onnx::ImportOptions open;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const std::string& name = declared[i].name;
-    const Type& type = declared[i].type;
+    const auto& [name, type, has_rank] = declared[i];
     if (inputs[i].dtype() != type.dtype) {
       fail("input {} is {} but was given {}", quote(name), to_string(type), describe(inputs[i]));
     }
     given[name] = inputs[i];
+    if (!has_rank) open.input_shapes[name] = to_dims(inputs[i].shape());
   }
-  const SettledShapes settled = settle_shapes(declared, {}, given);
-  Session session(onnx::import_model(model, {.input_shapes = settled.shapes, .input_values = given}), inputs,
-                  options);
+  if (options.compiles_once) return onnx::import_model(model, open);
+  return onnx::import_model(
+      model, {.input_shapes = settle_shapes(declared, {}, given).shapes, .input_values = given});
+}
 
-  names.clear();
-  for (const Signature::Entry& output : session.program->signature().outputs) names.push_back(output.name);
-  const Tensors expected = read_tensors(data_set, "output", names);
+void check_outputs(Session& session, const Tensors& expected, ElementTolerance tolerance,
+                   const Options& options) {
   const Tensors actual = session.run();
+  if (actual.size() != expected.size())
+    fail("an output is a sequence or an optional, which the model does not declare");
   for (size_t i = 0; i < actual.size(); ++i)
-    check_output(names[i], expected[i], actual[i], tolerance, options.compile);
+    check_output(session.program->signature().outputs[i].name, expected[i], actual[i], tolerance,
+                 options.compile);
 }
 
 void check_folder(const fs::path& folder, const Options& options) {
@@ -110,9 +100,16 @@ void check_folder(const fs::path& folder, const Options& options) {
   const ElementTolerance tolerance = {options.atol.value_or(stored.atol), options.rtol.value_or(stored.rtol)};
   const std::vector<fs::path> data_sets = numbered_entries(folder, "test_data_set_", "");
   if (data_sets.empty()) fail("it has no test_data_set_N folder");
+  std::optional<Session> session;
   for (const fs::path& data_set : data_sets) {
     try {
-      check_data_set(model, declared, data_set, tolerance, options);
+      const Tensors inputs = read_tensors(model, data_set, onnx::Side::Inputs);
+      if (session && options.compiles_once) {
+        session->set_inputs(inputs);
+      } else {
+        session.emplace(import_for(model, declared, inputs, options), inputs, options);
+      }
+      check_outputs(*session, read_tensors(model, data_set, onnx::Side::Outputs), tolerance, options);
     } catch (const Error& error) {
       fail<RunError>("{}: {}", data_set.filename().string(), error.what());
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "import/onnx/collections.hpp"
 #include "import/onnx/operators/common.hpp"
 
 namespace ferrule::onnx {
@@ -11,7 +12,10 @@ namespace {
   const Value value = call.input(i);
   const std::string name = quote(call.node.inputs[i]);
   if (call.known.tensor(value)) fail("input {} must be a short list of whole numbers", name);
-  if (call.known.dims(value)) fail("input {} depends on an open dimension; give that one a size", name);
+  const std::optional<Dims> dims = call.known.dims(value);
+  const auto is_computed = [&](Dim dim) { return call.known.symbols().is_computed(dim); };
+  if (dims && std::ranges::none_of(*dims, is_computed))
+    fail("input {} depends on an open dimension; give that one a size", name);
   fail(
       "input {} must be known when the model is compiled, but is computed as it runs; make it a constant, or "
       "supply the inputs and sizes that it depends on",
@@ -20,9 +24,15 @@ namespace {
 
 }  // namespace
 
-Value Call::input(size_t i, int min_rank, int max_rank) const {
+Value Call::any_input(size_t i) const {
   if (!has_input(i)) fail("input {} is missing", i);
-  const Value value = operands[i];
+  return operands[i];
+}
+
+Value Call::input(size_t i, int min_rank, int max_rank) const {
+  const Value value = any_input(i);
+  if (is_collection(value))
+    fail("input {} is a sequence or an optional, but must be a tensor", quote(node.inputs[i]));
   if (value.rank() < min_rank || value.rank() > max_rank) {
     const bool is_low = value.rank() < min_rank;
     const std::string_view bound = min_rank == max_rank ? "" : is_low ? "at least " : "at most ";
@@ -46,7 +56,12 @@ const Values& Call::all_inputs() const {
 }
 
 Dims Call::known_dims(size_t i) const {
-  if (auto dims = known.dims(input(i))) return *dims;
+  if (auto dims = known.read(builder, input(i))) return *dims;
+  fail_unknown(*this, i);
+}
+
+Dims Call::known_sizes(size_t i) const {
+  if (auto dims = known.read(builder, input(i), {.min = 0})) return *dims;
   fail_unknown(*this, i);
 }
 
@@ -102,6 +117,11 @@ std::string_view Call::choice(std::string_view name, std::initializer_list<std::
     fail("attribute {} is {} but must be one of {}", quote(name), quote(text), join(options));
   }
   return text;
+}
+
+const GraphProto& Call::graph(std::string_view name) const {
+  if (!attribute(name).graph) fail("attribute {} must be a graph", quote(name));
+  return *attribute(name).graph;
 }
 
 int64_t Call::axis(int rank, std::optional<int64_t> absent) const {

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "import/onnx/known_values.hpp"
+#include "import/onnx/draft.hpp"
 #include "import/onnx/proto.hpp"
 
 namespace ferrule::onnx {
@@ -19,20 +19,29 @@ struct Call {
   std::map<std::string_view, const AttributeProto*> attributes;
   KnownValues& known;
   TensorReader& tensors;
-  /// Imports a graph that takes no inputs, in the node's scope, and returns its outputs.
-  std::function<Values(const GraphProto&)> inline_graph;
+  /// The one that the importer is given, and what it adds to.
+  Builder& builder;
+  Draft& draft;
+  /// Imports a graph in the node's scope, into `draft` or a body within it, and returns its outputs.
+  std::function<Values(const GraphProto&, Draft& into, const Values& arguments)> import_graph;
 
   bool has_input(size_t i) const { return i < operands.size() && operands[i]; }
   Value input(size_t i, int min_rank = 0, int max_rank = onnx::max_rank) const;
+  /// A tensor, a sequence or an optional.
+  Value any_input(size_t i) const;
   /// An input of one element, with rank 0.
   Value scalar_input(Builder& b, size_t i) const;
   /// One or more, none omitted.
   const Values& all_inputs() const;
   bool wants_output(size_t i) const { return i < node.outputs.size() && !node.outputs[i].empty(); }
 
-  // Inputs that must be known at import.
+  // Short lists of whole numbers. What is not known at import the host reads, and it becomes a new symbol.
   Dims known_dims(size_t i) const;
   Dim known_dim(size_t i) const;
+  /// For a list in which nothing is negative. Later proofs gain from knowing that.
+  Dims known_sizes(size_t i) const;
+
+  // Inputs that must be known at import.
   Ints known_integers(size_t i) const;
   std::vector<double> known_reals(size_t i) const;
 
@@ -45,6 +54,7 @@ struct Call {
   Ints integers(std::string_view name, const Ints& absent) const;
   /// Which of `options` the text is. The first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> options) const;
+  const GraphProto& graph(std::string_view name) const;
   /// The attribute "axis", counted from 0.
   int64_t axis(int rank, std::optional<int64_t> absent) const;
 

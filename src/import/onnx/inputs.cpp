@@ -4,6 +4,7 @@
 #include <set>
 
 #include "import/onnx/blame.hpp"
+#include "import/onnx/collections.hpp"
 #include "import/onnx/tensor_reader.hpp"
 
 namespace ferrule::onnx {
@@ -75,6 +76,36 @@ Dims shape_of(const ValueInfoProto& input, const std::map<std::string, Dim>& set
   return shape;
 }
 
+/// The inputs with each sequence and optional as its tensors.
+class TensorInputs {
+ public:
+  explicit TensorInputs(const GraphProto& graph) {
+    constexpr int64_t int64_code = 7, bool_code = 9;
+    using Shape = std::vector<DimensionProto>;
+    for (const ValueInfoProto& input : without_initializers(graph)) {
+      const Form form = blaming("input " + quote(input.name), [&] { return declared_form(input); });
+      if (form.is_tensor()) {
+        all.push_back(input);
+        continue;
+      }
+      const std::vector<std::string> names = part_names(input.name, form);
+      all.push_back({input.name, input.element_type, Shape{{.name = keep(names[0] + ".size")}}});
+      all.push_back(
+          {keep(names[1]), int64_code, Shape{{.name = keep(names[0] + ".length")}, {max_packed_rank}}});
+      if (form.is_optional) all.push_back({keep(names[2]), bool_code, Shape()});
+    }
+  }
+
+  std::vector<ValueInfoProto> all;
+
+ private:
+  std::string_view keep(std::string name) { return names_.emplace_back(std::move(name)); }
+
+  std::deque<std::string> names_;
+};
+
+}  // namespace
+
 std::vector<ValueInfoProto> without_initializers(const GraphProto& graph) {
   std::set<std::string_view> constants;
   for (const InitializerProto& initializer : graph.initializers) constants.insert(initializer.name);
@@ -83,16 +114,14 @@ std::vector<ValueInfoProto> without_initializers(const GraphProto& graph) {
   return inputs;
 }
 
-}  // namespace
-
 std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
                                                         const ImportOptions& options) {
-  const std::vector<ValueInfoProto> inputs = without_initializers(graph);
+  const TensorInputs tensors(graph);
+  const std::vector<ValueInfoProto>& inputs = tensors.all;
   const std::map<std::string, Dim> settled = settled_dimensions(inputs, options);
   std::vector<std::pair<std::string, Type>> types;
   for (const ValueInfoProto& input : inputs) {
     blaming("input " + quote(input.name), [&] {
-      if (!input.element_type) fail("only tensors are supported, not sequences, maps or optionals");
       const Type type{element_type(*input.element_type), shape_of(input, settled, options)};
       if (is_static(type.shape)) element_count(evaluate(type.shape));
       types.emplace_back(input.name, type);
@@ -104,7 +133,8 @@ std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
 std::vector<DeclaredInput> declared_inputs(const GraphProto& graph) {
   ImportOptions rankless;
   for (const ValueInfoProto& input : without_initializers(graph)) {
-    if (!input.shape) rankless.input_shapes.emplace(input.name, Dims());
+    if (!input.shape && !input.is_sequence && !input.is_optional)
+      rankless.input_shapes.emplace(input.name, Dims());
   }
   std::vector<DeclaredInput> inputs;
   for (const auto& [name, type] : settle_inputs(graph, rankless)) {

@@ -5,7 +5,10 @@
 
 namespace ferrule::onnx {
 
-/// The graph's inputs, less those that have an initialiser, with their open dimensions settled.
+/// The graph's inputs, less those that have an initialiser.
+std::vector<ValueInfoProto> without_initializers(const GraphProto& graph);
+
+/// The tensors that stand for those, with their open dimensions settled.
 std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
                                                         const ImportOptions& options);
 

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "import/onnx/limits.hpp"
+#include "ops/control.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/fft.hpp"
 #include "ops/random.hpp"
 #include "ops/roi_pool.hpp"
+#include "ops/selection.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -59,14 +62,25 @@ Tensor evaluate_now(const Op& op, const Tensors& operands) try {
 
 /// Offsets must be fixed, and the work bounded by the sizes of the tensors, as a window's is not.
 bool can_evaluate(const Node& node) {
-  if (node.is<Random>() || node.is<Fft>() || node.is<RoiPool>()) return false;
+  if (node.is<Random>() || node.is<Fft>() || node.is<RoiPool>() || node.is<Suppress>()) return false;
   if (node.is<Slice>()) return is_static(node.attrs<Slice>().starts);
   if (node.is<Pad>()) return is_static(node.attrs<Pad>().before);
   return !node.is<WindowReduce>() && !node.is<Conv>() && !node.is<ConvTranspose>() && !node.is<Attention>();
 }
 
-// A comparison that cannot be decided is still a formula, whose value is 0 or 1.
-Dim is_less(Dim a, Dim b) { return known_lt(a, b) ? 1 : known_le(b, a) ? 0 : min(max(b - a, 0), 1); }
+bool is_readable(Value value) {
+  return !is_float(value.dtype()) && holds_at_most(value.type(), max_list_size);
+}
+
+/// What exporters do to the lists of Slice, Pad and Expand.
+bool is_list_arithmetic(const Node& node) {
+  if (const auto* elementwise = node.op().as<Elementwise>()) {
+    constexpr Fn plain[] = {Fn::Neg, Fn::Add, Fn::Sub, Fn::Mul, Fn::Equal, Fn::Where};
+    return std::ranges::count(plain, elementwise->fn) > 0;
+  }
+  return node.is<Transpose>() || (node.is<Slice>() && can_evaluate(node));
+}
+
 Dim is_unequal(Dim a, Dim b) { return known_ne(a, b) ? 1 : is_less(a, b) + is_less(b, a); }
 
 Dim truncating_div(Dim a, Dim b) { return floor_div(max(a, 0), b) - floor_div(max(-a, 0), b); }
@@ -146,12 +160,76 @@ Value list_value(Builder& b, const Dims& elements, const Dims& shape) {
   return b.reshape(b.concat(parts, 0), shape);
 }
 
+Dim is_less(Dim a, Dim b) { return known_lt(a, b) ? 1 : known_le(b, a) ? 0 : min(max(b - a, 0), 1); }
+
 void KnownValues::give(Value input, const Tensor& value) {
   entry(input) = {.reads_input = true, .is_solved = true, .tensor = value, .dims = whole_numbers(value)};
+  fixers_[input] = [this, input, value] { graph_.fix_input(input.node().name(), value); };
 }
 
-std::optional<Tensor> KnownValues::tensor(Value value) { return solved(value).tensor; }
-std::optional<Dims> KnownValues::dims(Value value) { return solved(value).dims; }
+void KnownValues::inherit(Value input, KnownValues& outer, Value source) {
+  if (!holds_at_most(source.type(), max_list_size)) return;
+  const Entry& known = outer.solved(source);
+  if (!known.tensor && !known.dims) return;
+  entry(input) = known;
+  fixers_[input] = [&outer, source] { outer.rely_on(source); };
+}
+
+std::optional<Tensor> KnownValues::tensor(Value value) {
+  if (solved(value).tensor) rely_on(value);
+  return entry(value).tensor;
+}
+
+std::optional<Dims> KnownValues::dims(Value value) {
+  if (solved(value).dims) rely_on(value);
+  return entry(value).dims;
+}
+
+void KnownValues::rely_on(Value value) {
+  for (Values pending = {value}; !pending.empty();) {
+    const Value next = pending.back();
+    pending.pop_back();
+    if (!entry(next).reads_input || std::exchange(entry(next).is_relied_on, true)) continue;
+    if (const auto fixer = fixers_.find(next); fixer != fixers_.end()) fixer->second();
+    pending.insert(pending.end(), next.node().inputs().begin(), next.node().inputs().end());
+  }
+}
+
+std::optional<Dims> KnownValues::read(Builder& b, Value value, Interval range) {
+  constexpr int reach = 8;
+  if (auto known = dims(value)) return known;
+  if (!is_readable(value)) return std::nullopt;
+  return read_parts(b, value, range, reach);
+}
+
+Dims KnownValues::read_sizes(Builder& b, Value value, Interval range) {
+  if (!entry(value).reads_input && solved(value).tensor) return to_dims(entry(value).tensor->to_integers());
+  return read_whole(b, value, range);
+}
+
+/// Reading the operands instead keeps the elements that are known, and how the others are related.
+Dims KnownValues::read_parts(Builder& b, Value value, Interval range, int reach) {
+  if (auto known = dims(value)) return *known;
+  const Node& node = value.node();
+  const bool keeps_range = node.is<Concat>() || node.is<Reshape>() || node.is<Broadcast>() ||
+                           (node.is<Cast>() && value.dtype() == DType::I64);
+  const bool is_plain = keeps_range || (range == Interval() && is_list_arithmetic(node));
+  if (reach > 0 && is_plain && std::ranges::all_of(node.inputs(), is_readable)) {
+    for (const Value operand : node.inputs()) read_parts(b, operand, range, reach - 1);
+    solve(node);
+    if (auto known = dims(value)) return *known;
+  }
+  return read_whole(b, value, range);
+}
+
+Dims KnownValues::read_whole(Builder& b, Value value, Interval range) {
+  if (value.dtype() == DType::Bool) range = {0, 1};
+  Dims symbols(value.type().size().value());
+  for (Dim& symbol : symbols) symbol = symbols_.fresh(range);
+  if (!is_static(symbols)) b.make(ReadSizes{symbols}, {b.cast(value, DType::I64)});
+  entry(value) = {.reads_input = true, .is_solved = true, .is_relied_on = true, .dims = symbols};
+  return symbols;
+}
 
 Value KnownValues::simplified(Builder& b, Value value) {
   if (is_float(value.dtype()) || value.producer<Constant>() || entry(value).reads_input ||
@@ -169,13 +247,19 @@ Value KnownValues::simplified(Builder& b, Value value) {
 KnownValues::Entry& KnownValues::entry(Value value) {
   while (std::ssize(entries_) < graph_.node_limit()) {
     const Node& node = graph_.node(static_cast<int>(entries_.size()));
-    const auto reads_input = [&](Value operand) { return entries_[operand.node().id()].reads_input; };
-    entries_.push_back({
-        .reads_input = node.is<Parameter>() || std::ranges::any_of(node.inputs(), reads_input),
-        .is_solved = node.is<Parameter>() || !holds_at_most(node.output().type(), max_evaluated_size),
-    });
+    const auto any_operand = [&](bool Entry::*flag) {
+      return std::ranges::any_of(node.inputs(),
+                                 [&](Value x) { return entries_[x.node().id()][x.index()].*flag; });
+    };
+    const bool is_source = node.op().kind().evaluate == nullptr && !node.op().is_composite();
+    const bool is_opaque = is_source || any_operand(&Entry::is_opaque) || !can_evaluate(node) ||
+                           !holds_at_most(node.output().type(), max_evaluated_size);
+    entries_.emplace_back(node.types().size(),
+                          Entry{.reads_input = is_source || any_operand(&Entry::reads_input),
+                                .is_opaque = is_opaque,
+                                .is_solved = is_opaque});
   }
-  return entries_[value.node().id()];
+  return entries_[value.node().id()][value.index()];
 }
 
 const KnownValues::Entry& KnownValues::solved(Value value) {
@@ -198,7 +282,7 @@ const KnownValues::Entry& KnownValues::solved(Value value) {
 void KnownValues::solve(const Node& node) {
   Entry& known = entry(node.output());
   known.is_solved = true;
-  if (!can_evaluate(node)) return;
+  known.is_opaque = false;
   Tensors operands;
   for (Value operand : node.inputs()) {
     if (const auto& tensor = entry(operand).tensor) operands.push_back(*tensor);

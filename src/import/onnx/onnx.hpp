@@ -14,9 +14,9 @@ struct ImportOptions {
   /// By the file's name for a dimension. An unknown name is an InputError.
   std::map<std::string, Dim> dim_params;
   /// The range of every other open dimension. One value makes it static.
-  Interval open_dims = {.min = 1};
-  /// Inputs whose values are known, by name. One that decides a shape (a Reshape's target, a list of axes) is
-  /// compiled in, and still stays an input.
+  Interval open_dims = {.min = 0};
+  /// Inputs whose values are known, by name. One that decides a shape or a branch is compiled in: it stays an
+  /// input, and a run with another value is refused.
   std::map<std::string, Tensor> input_values;
 };
 
@@ -36,6 +36,12 @@ Graph import_model(const std::string& path, const ImportOptions& options = {});
 
 /// A serialised TensorProto, as in ONNX's test data, and its name.
 std::pair<std::string, Tensor> read_tensor(const std::string& path);
+
+enum class Side { Inputs, Outputs };
+
+/// ONNX's test data: a file for each of the model's inputs or outputs, matched by name if the names agree and
+/// else by order. A sequence or an optional gives the several tensors that stand for it.
+Tensors read_test_data(const std::string& model, Side side, const std::vector<std::string>& files);
 
 /// Sorted.
 std::vector<std::string> supported_operators();

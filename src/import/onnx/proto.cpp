@@ -76,7 +76,9 @@ class Parser {
         case delimited(1): graph.nodes.push_back(node(reader.get_message(), depth)); break;
         case delimited(5): graph.initializers.push_back(initializer(bytes(reader))); break;
         case delimited(11): graph.inputs.push_back(value_info(bytes(reader))); break;
-        case delimited(12): graph.outputs.push_back(value_info(bytes(reader)).name); break;
+        case delimited(12):
+          graph.outputs.push_back(graph.output_types.emplace_back(value_info(bytes(reader))).name);
+          break;
         case delimited(15): graph.has_sparse_initializers = true; [[fallthrough]];
         default: reader.skip();
       }
@@ -143,6 +145,8 @@ class Parser {
         case delimited(6):
           attribute.graph = std::make_shared<GraphProto>(graph(reader.get_message(), depth + 1));
           break;
+        case delimited(9): count(), attribute.texts.push_back(bytes(reader)); break;
+        case delimited(14): attribute.type = bytes(reader), parse_type(attribute.type); break;
         case delimited(21): attribute.reference = bytes(reader); break;
         default: reader.skip();
       }
@@ -157,15 +161,8 @@ class Parser {
 
   ValueInfoProto value_info(std::string_view message) {
     count();
-    ValueInfoProto info{.name = wire::find(message, 1)};
-    const std::string_view tensor_type = wire::find(wire::find(message, 2), 1);
-    for (Reader reader = wire::open(tensor_type); reader.next();) {
-      switch (reader.tag_and_type()) {
-        case varint(1): info.element_type = reader.get_int64(); break;
-        case delimited(2): info.shape = parse_shape(reader.get_message()); break;
-        default: reader.skip();
-      }
-    }
+    ValueInfoProto info = parse_type(wire::find(message, 2));
+    info.name = wire::find(message, 1);
     return info;
   }
 
@@ -173,6 +170,25 @@ class Parser {
 };
 
 }  // namespace
+
+ValueInfoProto parse_type(std::string_view message) {
+  const auto unwrap = [&](uint32_t field) {
+    const std::string_view wrapper = wire::find(message, field);
+    if (wrapper.data() != nullptr) message = wire::find(wrapper, 1);
+    return wrapper.data() != nullptr;
+  };
+  ValueInfoProto info;
+  info.is_optional = unwrap(9);
+  info.is_sequence = unwrap(4);
+  for (Reader reader = wire::open(wire::find(message, 1)); reader.next();) {
+    switch (reader.tag_and_type()) {
+      case varint(1): info.element_type = reader.get_int64(); break;
+      case delimited(2): info.shape = parse_shape(reader.get_message()); break;
+      default: reader.skip();
+    }
+  }
+  return info;
+}
 
 const FunctionProto* ModelProto::callee(const NodeProto& node) const {
   const auto found = functions.find({node.domain, node.op_type, node.overload});

@@ -29,6 +29,9 @@ struct AttributeProto {
   /// A serialised TensorProto.
   std::string_view tensor;
   std::shared_ptr<const GraphProto> graph;
+  Names texts;
+  /// A serialised TypeProto.
+  std::string_view type;
 };
 
 struct NodeProto {
@@ -46,9 +49,10 @@ struct DimensionProto {
 
 struct ValueInfoProto {
   std::string_view name;
-  /// Absent for a sequence, a map or an optional.
+  /// Of the tensor, or of those in the sequence or optional. Absent for a map, or for deeper nesting.
   std::optional<int64_t> element_type;
   std::optional<std::vector<DimensionProto>> shape;
+  bool is_sequence = false, is_optional = false;
 };
 
 struct InitializerProto {
@@ -63,6 +67,8 @@ struct GraphProto {
   std::vector<ValueInfoProto> inputs;
   Names outputs;
   bool has_sparse_initializers = false;
+  /// One for each output, or none in a function.
+  std::vector<ValueInfoProto> output_types;
 };
 
 struct FunctionProto {
@@ -80,6 +86,9 @@ struct ModelProto {
   /// The model's own function that the node calls, or null.
   const FunctionProto* callee(const NodeProto& node) const;
 };
+
+/// A serialised TypeProto, as a value with no name.
+ValueInfoProto parse_type(std::string_view message);
 
 /// Bytes that are not a whole model are an InputError that says what they are instead.
 ModelProto parse_model(std::string_view bytes);

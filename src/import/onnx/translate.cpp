@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "import/onnx/blame.hpp"
+#include "import/onnx/collections.hpp"
 #include "import/onnx/inputs.hpp"
 #include "import/onnx/node_order.hpp"
 #include "import/onnx/survey.hpp"
@@ -19,7 +20,9 @@ std::string_view display_name(const NodeProto& node) {
 
 /// The names visible in one graph or function body.
 struct Scope {
-  /// A branch sees the graph around it; a function does not.
+  /// What its nodes are added to. The values may belong to a draft around that.
+  Draft& draft;
+  /// A subgraph sees the graph around it; a function does not.
   const Scope* outer = nullptr;
   /// The innermost function call, whose attributes the nodes may refer to.
   const Call* caller = nullptr;
@@ -30,9 +33,9 @@ struct Scope {
   std::unordered_map<std::string_view, Value> values;
 
   Value find(std::string_view name) const {
-    if (const auto found = values.find(name); found != values.end()) return found->second;
+    if (const auto found = values.find(name); found != values.end()) return draft.use(found->second);
     if (!outer) fail("nothing computes {}; the model is invalid, so export it again", quote(name));
-    return outer->find(name);
+    return draft.use(outer->find(name));
   }
 };
 
@@ -45,37 +48,57 @@ class Translator {
   Translator(const ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {}
 
   Graph run(const ImportOptions& options) {
-    Scope scope{.opset = standard_opset(model_.opsets, 0)};
-    const auto inputs = settle_inputs(model_.graph, options);
-    for (const auto& [name, type] : inputs) {
-      const Value input = scope.values[name] = graph_.add_input(name, type);
-      const auto given = options.input_values.find(name);
-      if (given != options.input_values.end() && type_of(given->second) == type) {
-        known_.give(input, given->second);
-      }
-    }
+    Scope scope{.draft = main_, .opset = standard_opset(model_.opsets, 0)};
+    add_inputs(scope, options);
     const Values outputs = import_graph(model_.graph, scope);
     if (outputs.empty()) fail("the model has no outputs; export it again");
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      graph_.add_output(std::string(model_.graph.outputs[i]), outputs[i]);
-    }
-    graph_.remove_dead();
-    return std::move(graph_);
+    for (size_t i = 0; i < outputs.size(); ++i) add_output(i, outputs[i]);
+    main_.graph.remove_dead();
+    return std::move(main_.graph);
   }
 
  private:
+  void add_inputs(Scope& scope, const ImportOptions& options) {
+    Values tensors;
+    for (const auto& [name, type] : settle_inputs(model_.graph, options)) {
+      symbols_.reserve(type.shape);
+      tensors.push_back(main_.graph.add_input(name, type));
+      const auto given = options.input_values.find(name);
+      if (given != options.input_values.end() && type_of(given->second) == type)
+        main_.known.give(tensors.back(), given->second);
+    }
+    Builder b(main_.graph);
+    std::span<const Value> parts = tensors;
+    for (const ValueInfoProto& input : without_initializers(model_.graph))
+      scope.values[input.name] = from_parts(b, declared_form(input), parts);
+  }
+
+  /// Whether it is an optional is for the model's declaration to say.
+  void add_output(size_t i, Value value) {
+    const std::string_view name = model_.graph.outputs[i];
+    const std::vector<ValueInfoProto>& declared = model_.graph.output_types;
+    const bool is_declared = i < declared.size() && declared[i].element_type;
+    Builder b(main_.graph, std::string(name));
+    if (is_declared && !declared[i].is_optional) value = unwrapped(b, main_.known, value);
+    Form form = form_of(value);
+    form.is_optional |= is_declared && declared[i].is_optional;
+    const Values parts = parts_of(b, value, form);
+    const std::vector<std::string> names = part_names(name, form);
+    for (size_t part = 0; part < parts.size(); ++part) main_.graph.add_output(names[part], parts[part]);
+  }
+
   Values import_graph(const GraphProto& graph, Scope& scope) {
     check_nesting(scope.depth);
     if (graph.has_sparse_initializers) fail("sparse initialisers are not supported; store them densely");
     for (const InitializerProto& initializer : graph.initializers) {
-      Builder b(graph_, std::string(initializer.name));
+      Builder b(scope.draft.graph, std::string(initializer.name));
       scope.values[initializer.name] = blaming("tensor " + quote(initializer.name),
                                                [&] { return tensors_.constant(b, initializer.tensor); });
     }
     for (const NodeProto* node : in_dependency_order(graph)) {
       check_node_count(++node_count_);
       const std::string_view name = display_name(*node);
-      Builder b(graph_, scope.prefix + std::string(name));
+      Builder b(scope.draft.graph, scope.prefix + std::string(name));
       blaming(format("node {} ({})", quote(name), operator_name(*node)),
               [&] { import_node(b, *node, scope); });
     }
@@ -85,7 +108,7 @@ class Translator {
   }
 
   void import_node(Builder& b, const NodeProto& node, Scope& scope) {
-    const Call call = make_call(node, scope);
+    const Call call = make_call(b, node, scope);
     const FunctionProto* function = model_.callee(node);
     if (!function && scope.opset < 1) fail("the model names no opset for the standard operators");
     const Values results =
@@ -97,7 +120,7 @@ class Translator {
       const Type& type = results[i].type();
       check_rank(type.shape.size());
       if (is_static(type.shape)) element_count(evaluate(type.shape));
-      scope.values[node.outputs[i]] = known_.simplified(b, results[i]);
+      scope.values[node.outputs[i]] = scope.draft.known.simplified(b, results[i]);
       if (traces_) {
         write_log(LogLevel::Info, format("{} {}: {} is {}", operator_name(node), quote(b.node_name()),
                                          quote(node.outputs[i]), to_string(type)));
@@ -105,8 +128,13 @@ class Translator {
     }
   }
 
-  Call make_call(const NodeProto& node, const Scope& scope) {
-    Call call{.node = node, .opset = scope.opset, .known = known_, .tensors = tensors_};
+  Call make_call(Builder& b, const NodeProto& node, const Scope& scope) {
+    Call call{.node = node,
+              .opset = scope.opset,
+              .known = scope.draft.known,
+              .tensors = tensors_,
+              .builder = b,
+              .draft = scope.draft};
     for (std::string_view name : node.inputs)
       call.operands.push_back(name.empty() ? Value() : scope.find(name));
     for (const AttributeProto& attribute : node.attributes) {
@@ -116,8 +144,11 @@ class Translator {
         call.attributes[attribute.name] = &scope.caller->attribute(attribute.reference);
       }
     }
-    call.inline_graph = [this, &scope](const GraphProto& graph) {
-      Scope inner{&scope, scope.caller, scope.opset, scope.depth + 1, scope.prefix};
+    call.import_graph = [this, &scope](const GraphProto& graph, Draft& into, const Values& arguments) {
+      if (arguments.size() != graph.inputs.size())
+        fail("a subgraph has {} inputs but must have {}", graph.inputs.size(), arguments.size());
+      Scope inner{into, &scope, scope.caller, scope.opset, scope.depth + 1, scope.prefix};
+      for (size_t i = 0; i < arguments.size(); ++i) inner.values[graph.inputs[i].name] = arguments[i];
       return import_graph(graph, inner);
     };
     return call;
@@ -130,15 +161,16 @@ class Translator {
     call.operands.resize(inputs.size());
     for (const AttributeProto& fallback : function.defaults)
       call.attributes.emplace(fallback.name, &fallback);
-    Scope inner{nullptr, &call, standard_opset(function.opsets, scope.opset), scope.depth + 1, name + "/"};
+    Scope inner{scope.draft,     nullptr,   &call, standard_opset(function.opsets, scope.opset),
+                scope.depth + 1, name + "/"};
     for (size_t i = 0; i < inputs.size(); ++i) inner.values[inputs[i].name] = call.operands[i];
     return import_graph(function.body, inner);
   }
 
   const ModelProto& model_;
   TensorReader& tensors_;
-  Graph graph_;
-  KnownValues known_{graph_};
+  Symbols symbols_;
+  Draft main_{symbols_};
   int64_t node_count_ = 0;
   bool traces_ = is_enabled(Setting::TraceOnnxParser);
 };

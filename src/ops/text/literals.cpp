@@ -64,6 +64,12 @@ class AttributeReader : public Fields {
   void operator()(std::string_view name, Blob& value) override {
     read(name, [&] { value = Blob(read_.tensor()); });
   }
+  void types(std::string_view name, Types& values) override {
+    read(name, [&] { values = read_.types(); });
+  }
+  void body(std::string_view name, Body& value) override {
+    read(name, [&] { value = read_.body(); });
+  }
   void choice(std::string_view name, int& index, std::span<const std::string_view> names) override {
     read(name, [&] { index = read_choice(names); });
   }
@@ -149,7 +155,11 @@ void LiteralReader::declare_symbol() {
   Interval range;
   tokens_.expect("in");
   tokens_.expect("[");
-  range.min = integer();
+  if (tokens_.sees("-") && tokens_.sees("inf", 1)) {
+    tokens_.position += 2;
+  } else {
+    range.min = integer();
+  }
   tokens_.expect(",");
   if (!tokens_.accept("inf")) range.max = integer();
   tokens_.expect("]");
@@ -261,6 +271,24 @@ Tensor LiteralReader::random(DType dtype, const Shape& shape) {
   tokens_.expect("]");
   tokens_.expect("}");
   return random_tensor(dtype, shape, seed, low, high);
+}
+
+Types LiteralReader::types() {
+  Types types;
+  tokens_.expect("[");
+  tokens_.list("]", [&] { types.push_back(type()); });
+  return types;
+}
+
+void LiteralReader::declare_body(const std::string& name, Body body) {
+  if (!bodies_.emplace(name, std::move(body)).second) fail("there are two bodies named {}", quote(name));
+}
+
+Body LiteralReader::body() {
+  const std::string name = tokens_.take_name("a body's name");
+  const auto found = bodies_.extract(name);
+  if (!found) fail("there is no unused body named {}", quote(name));
+  return found.mapped();
 }
 
 Op LiteralReader::attributes(const OpKind& kind) {

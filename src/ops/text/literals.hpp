@@ -13,6 +13,8 @@ class LiteralReader {
   /// `NAME in [MIN, MAX]`, before the symbol's first use.
   void declare_symbol();
 
+  void declare_body(const std::string& name, Body body);
+
   bool sees_number() const;
   /// With its sign. What it means depends on the type that it is for.
   std::string number();
@@ -23,6 +25,9 @@ class LiteralReader {
   Dims dims();
   DType dtype();
   Type type();
+  Types types();
+  /// By its name.
+  Body body();
   Tensor tensor();
   /// An operator of this kind, with the attributes in square brackets if any follow.
   Op attributes(const OpKind& kind);
@@ -34,6 +39,7 @@ class LiteralReader {
 
   Tokens& tokens_;
   std::map<std::string, Dim> symbols_;
+  std::map<std::string, Body> bodies_;
 };
 
 /// One number for each element, or one for all.

@@ -44,17 +44,17 @@ Op with_defaults(const Op& op, int rank) {
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : tokens_(text) {}
+  Parser(Tokens& tokens, LiteralReader& read, bool is_body)
+      : tokens_(tokens), read_(read), is_body_(is_body) {}
 
   Graph parse() && {
-    try {
-      while (tokens_.next_statement()) {
-        builder_.set_node_name(tokens_.node_name());
-        statement();
-        tokens_.take(Token::Kind::End, "the end of the statement");
-      }
-    } catch (const InputError& error) {
-      fail("line {}: {}", tokens_.line(), error.what());
+    while (true) {
+      const bool has_statement = tokens_.next_statement();
+      if (!has_statement && is_body_) fail("a body has no end");
+      if (!has_statement || (is_body_ && tokens_.accept("end"))) break;
+      builder_.set_node_name(tokens_.node_name());
+      statement();
+      tokens_.take(Token::Kind::End, "the end of the statement");
     }
     graph_.remove_dead();
     return std::move(graph_);
@@ -66,6 +66,7 @@ class Parser {
     if (tokens_.accept("symbol")) return read_.declare_symbol();
     if (tokens_.accept("input")) return input();
     if (tokens_.accept("guard")) return guard();
+    if (!is_body_ && tokens_.accept("body")) return body();
     if (!tokens_.accept("output")) tokens_.fail_expecting("input, output, symbol, guard or a %value");
     std::string name = tokens_.take_name("the output's name");
     tokens_.expect("=");
@@ -77,6 +78,12 @@ class Parser {
     const std::string defined = label();
     tokens_.expect(":");
     define(defined, graph_.add_input(std::move(name), read_.type()));
+  }
+
+  void body() {
+    const std::string name = tokens_.take_name("a body's name");
+    tokens_.take(Token::Kind::End, "the end of the statement");
+    read_.declare_body(name, std::make_shared<Graph>(Parser(tokens_, read_, true).parse()));
   }
 
   void guard() {
@@ -167,8 +174,9 @@ class Parser {
     return values;
   }
 
-  Tokens tokens_;
-  LiteralReader read_{tokens_};
+  Tokens& tokens_;
+  LiteralReader& read_;
+  bool is_body_;
   Graph graph_;
   Builder builder_{graph_};
   std::map<std::string, Value> values_;
@@ -176,6 +184,14 @@ class Parser {
 
 }  // namespace
 
-Graph parse_graph(std::string_view text) { return Parser(text).parse(); }
+Graph parse_graph(std::string_view text) {
+  Tokens tokens(text);
+  LiteralReader read(tokens);
+  try {
+    return Parser(tokens, read, false).parse();
+  } catch (const InputError& error) {
+    fail("line {}: {}", tokens.line(), error.what());
+  }
+}
 
 }  // namespace ferrule

@@ -54,7 +54,10 @@ class Printer : public Fields {
   explicit Printer(Constants constants) : constants_(constants) {}
 
   const Dims& symbols() const { return symbols_; }
+  /// The text of those that it met, inner ones first.
+  const std::string& bodies() const { return bodies_; }
 
+  std::string print(const Graph& graph, std::string_view indent);
   std::string print(Dim dim) {
     for (Dim symbol : variables_of(dim)) {
       if (symbol.is_symbol() && std::ranges::count(symbols_, symbol) == 0) symbols_.push_back(symbol);
@@ -83,6 +86,18 @@ class Printer : public Fields {
     add(name, format("{}{}{{{}}}", name_of(value.dtype()), to_string(value.shape()),
                      print_contents(value, constants_)));
   }
+  void types(std::string_view name, Types& values) override {
+    add(name, "[" + join(values, ", ", [&](const Type& type) { return print(type); }) + "]");
+  }
+  void body(std::string_view name, Body& value) override {
+    if (!value) return;
+    std::vector<std::string> outer = std::move(attributes_);
+    const std::string statements = print(*value, "  ");
+    attributes_ = std::move(outer);
+    const std::string label = format("body{}", body_count_++);
+    bodies_ += format("body {}\n{}end\n", label, statements);
+    add(name, label);
+  }
   void choice(std::string_view name, int& index, std::span<const std::string_view> names) override {
     add(name, names[index]);
   }
@@ -95,14 +110,44 @@ class Printer : public Fields {
   Constants constants_;
   std::vector<std::string> attributes_;
   Dims symbols_;
+  std::string bodies_;
+  int body_count_ = 0;
 };
+
+std::string Printer::print(const Graph& graph, std::string_view indent) {
+  std::vector<std::vector<std::string>> labels(graph.node_limit());
+  const auto label = [&](Value value) { return labels[value.node().id()][value.index()]; };
+  std::string text;
+
+  for (const Port& input : graph.inputs()) {
+    labels[input.value.node().id()] = {"%" + spelled(input.name)};
+    text += format("{}input {}: {}\n", indent, label(input.value), print(input.value.type()));
+  }
+  for (const Guard& guard : graph.guards()) {
+    text += format("{}guard {} >= 0 {}\n", indent, print(guard.margin), quote(guard.reason));
+  }
+  int count = 0;
+  for (const Node* node : graph.sorted()) {
+    if (node->is<Parameter>()) continue;
+    for (size_t i = 0; i < node->types().size(); ++i) labels[node->id()].push_back(format("%{}", count++));
+    text += format("{}{} = {}", indent, join(labels[node->id()]), print(node->op()));
+    if (!node->inputs().empty()) text += format("({})", join(node->inputs(), ", ", label));
+    text += " -> " + join(node->types(), ", ", [&](const Type& type) { return print(type); });
+    text += node->name().empty() ? "\n" : format("  # {}\n", quote(node->name()));
+  }
+  for (const Port& output : graph.outputs()) {
+    text += format("{}output {} = {}\n", indent, spelled(output.name), label(output.value));
+  }
+  return text;
+}
 
 std::string print_ranges(const Dims& symbols) {
   std::string text;
   for (Dim symbol : symbols) {
     const Interval range = symbol.bounds();
     if (range == Interval{.min = 1}) continue;
-    text += format("symbol {} in [{}, {}]\n", to_string(symbol), range.min,
+    text += format("symbol {} in [{}, {}]\n", to_string(symbol),
+                   range.min == Interval().min ? "-inf" : std::to_string(range.min),
                    range.max == Interval().max ? "inf" : std::to_string(range.max));
   }
   return text;
@@ -114,30 +159,8 @@ std::string to_string(const Op& op) { return Printer(Constants::Elided).print(op
 
 std::string print_graph(const Graph& graph, Constants constants) {
   Printer printer(constants);
-  std::vector<std::vector<std::string>> labels(graph.node_limit());
-  const auto label = [&](Value value) { return labels[value.node().id()][value.index()]; };
-  std::string text;
-
-  for (const Port& input : graph.inputs()) {
-    labels[input.value.node().id()] = {"%" + spelled(input.name)};
-    text += format("input {}: {}\n", label(input.value), printer.print(input.value.type()));
-  }
-  for (const Guard& guard : graph.guards()) {
-    text += format("guard {} >= 0 {}\n", printer.print(guard.margin), quote(guard.reason));
-  }
-  int count = 0;
-  for (const Node* node : graph.sorted()) {
-    if (node->is<Parameter>()) continue;
-    for (size_t i = 0; i < node->types().size(); ++i) labels[node->id()].push_back(format("%{}", count++));
-    text += format("{} = {}", join(labels[node->id()]), printer.print(node->op()));
-    if (!node->inputs().empty()) text += format("({})", join(node->inputs(), ", ", label));
-    text += " -> " + join(node->types(), ", ", [&](const Type& type) { return printer.print(type); });
-    text += node->name().empty() ? "\n" : format("  # {}\n", quote(node->name()));
-  }
-  for (const Port& output : graph.outputs()) {
-    text += format("output {} = {}\n", spelled(output.name), label(output.value));
-  }
-  return print_ranges(printer.symbols()) + text;
+  const std::string statements = printer.print(graph, "");
+  return print_ranges(printer.symbols()) + printer.bodies() + statements;
 }
 
 }  // namespace ferrule

@@ -18,7 +18,9 @@ Results standard(Builder& b, const Call& call, std::string_view name, Values ope
                 .operands = std::move(operands),
                 .attributes = call.attributes,
                 .known = call.known,
-                .tensors = call.tensors};
+                .tensors = call.tensors,
+                .builder = b,
+                .draft = call.draft};
   for (const AttributeProto& attribute : extra) inner.attributes[attribute.name] = &attribute;
   return all_importers().at(name)(b, inner);
 }

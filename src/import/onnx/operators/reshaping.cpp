@@ -21,9 +21,30 @@ Dim inferred_size(Dims shape, const Dims& others) {
   return floor_div(product(shape), divisor);
 }
 
+/// A target that was read as the model runs may hold a 0 or a -1 anywhere, so the device works those out. The
+/// sizes that are sure to be plain stay as they are.
+Dims resolved_target(Builder& b, const Call& call, Dims shape) {
+  const Value x = call.input(0);
+  const Dim count = std::ssize(shape);
+  Value target = b.reshape(b.cast(call.input(1), DType::I64), {count});
+  Dims copied = x.shape();
+  copied.resize(shape.size());
+  if (!call.flag("allowzero"))
+    target = b.where(b.apply(Fn::Equal, target, 0.0), list_value(b, copied, {count}), target);
+  const Value others = b.reduce(ReduceKind::Prod, b.apply(Fn::Abs, target), {0});
+  target = b.where(b.apply(Fn::Equal, target, -1.0), b.div(b.dim_value(x.type().size()), others), target);
+  const Dims sizes = call.known.read_sizes(b, target);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (!known_lt(0, shape[axis])) shape[axis] = sizes[axis];
+  }
+  return shape;
+}
+
 Results reshape(Builder& b, const Call& call) {
   const Value x = call.input(0);
   Dims shape = call.has("shape") ? call.list("shape", 1) : call.known_dims(1);
+  if (std::ranges::any_of(shape, [&](Dim size) { return call.known.symbols().is_signed(size); }))
+    return b.reshape(x, resolved_target(b, call, shape));
   for (size_t axis = 0; axis < shape.size() && !call.flag("allowzero"); ++axis) {
     if (shape[axis] != 0) continue;
     if (axis >= x.shape().size()) fail("size 0 copies axis {}, which {} lacks", axis, to_string(x.type()));
@@ -82,14 +103,23 @@ Results transpose(Builder& b, const Call& call) {
 }
 
 Results expand(Builder& b, const Call& call) {
-  const Dims shape = call.known_dims(1);
+  const Value x = call.input(0);
+  Dims shape = call.known_dims(1);
   expect_sizes(b, "the shape", shape);
-  return b.broadcast(call.input(0), b.common_shape(call.input(0).shape(), shape));
+  for (int64_t back = 1; back <= std::ssize(shape); ++back) {
+    Dim& size = shape.end()[-back];
+    if (!call.known.symbols().is_signed(size)) continue;
+    // A size that was read may well be a 1 that leaves the axis as it is.
+    const Dim own = back <= x.rank() ? x.dim(-back) : 1;
+    if (own != 1) b.assume_equal((size - 1) * (size - own), 0);
+    size = own == 1 ? max(size, 0) : own;
+  }
+  return b.broadcast(x, b.common_shape(x.shape(), shape));
 }
 
 Results tile(Builder& b, const Call& call) {
   Value x = call.input(0);
-  const Dims repeats = call.known_dims(1);
+  const Dims repeats = call.known_sizes(1);
   expect_count("repeats", repeats.size(), x.rank());
   expect_sizes(b, "repeats", repeats);
   for (int64_t axis = 0; axis < x.rank(); ++axis) x = repeat_axis(b, x, axis, repeats[axis], 1);

@@ -70,7 +70,7 @@ std::vector<Axis> resized_axes(Builder& b, const Call& call) {
     axes.push_back({.index = i, .from = x.dim(i), .original = x.dim(i)});
   }
   if (call.has_input(3) && call.input(3).type().size() != 0) {
-    const Dims sizes = call.known_dims(3);
+    const Dims sizes = call.known_sizes(3);
     expect_count("sizes", sizes.size(), axes.size());
     expect_sizes(b, "the sizes", sizes);
     for (size_t i = 0; i < axes.size(); ++i) axes[i].to = axes[i].grown = sizes[i];

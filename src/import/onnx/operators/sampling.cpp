@@ -99,7 +99,7 @@ Results grid_sample(Builder& b, const Call& call) {
 }
 
 Results affine_grid(Builder& b, const Call& call) {
-  const Dims size = call.known_dims(1);
+  const Dims size = call.known_sizes(1);
   if (size.size() != 4 && size.size() != 5) fail("the size {} must have 4 or 5 elements", to_string(size));
   expect_sizes(b, "the size", size);
   const int64_t rank = std::ssize(size) - 2;

@@ -13,7 +13,7 @@ Ints listed_axes(const Call& call, size_t input, size_t count) {
 }
 
 /// One end of a slice, counted from the start of an axis of `length`, within [low, high].
-Dim slice_bound(Builder& b, Dim bound, Dim length, Dim low, Dim high) {
+Dim slice_bound(Builder& b, const Call& call, Dim bound, Dim length, Dim low, Dim high) {
   // Exporters say "to the end" with the largest int64 or int32, or with a billion.
   constexpr int64_t endless = 1'000'000'000;
   if (bound.is_constant()) {
@@ -21,6 +21,10 @@ Dim slice_bound(Builder& b, Dim bound, Dim length, Dim low, Dim high) {
     if (bound.value() >= reach) return high;
     if (bound.value() < -reach) return min(low, high);
     return min(max(bound.value() < 0 ? bound + length : bound, low), high);
+  }
+  if (call.known.symbols().is_computed(bound)) {
+    bound = min(max(bound, -length - 1), length);
+    return min(max(bound + is_less(bound, 0) * length, low), high);
   }
   const bool from_end = known_lt(bound, 0);
   const Dim position = from_end ? bound + length : bound;
@@ -46,8 +50,8 @@ Results slice(Builder& b, const Call& call) {
     if (steps[i] == 0) fail("a step must not be 0");
     const int64_t step = std::clamp<int64_t>(steps[i], -INT32_MAX, INT32_MAX);
     const Dim length = x.dim(axes[i]), last = step > 0 ? length : length - 1;
-    const Dim start = slice_bound(b, starts[i], length, 0, last);
-    const Dim end = slice_bound(b, ends[i], length, step > 0 ? 0 : -1, last);
+    const Dim start = slice_bound(b, call, starts[i], length, 0, last);
+    const Dim end = slice_bound(b, call, ends[i], length, step > 0 ? 0 : -1, last);
     const Dim size = max(ceil_div(step > 0 ? end - start : start - end, std::abs(step)), 0);
     x = b.slice(x, axes[i], size == 0 ? 0 : start, size, known_le(size, 1) ? 1 : step);
   }
@@ -58,7 +62,8 @@ Results split(Builder& b, const Call& call) {
   const Value x = call.input(0);
   const int64_t axis = call.axis(x.rank(), 0), count = std::ssize(call.node.outputs);
   const Dim length = x.dim(axis);
-  Dims sizes = call.list("split", 1);
+  Dims sizes =
+      call.has_input(1) && !call.known.tensor(call.input(1)) ? call.known_sizes(1) : call.list("split", 1);
   if (sizes.empty()) {
     expect_count("the list of outputs", count,
                  expect_positive("num_outputs", call.integer("num_outputs", count)));
@@ -129,7 +134,7 @@ Results pad(Builder& b, const Call& call) {
 
 Results center_crop_pad(Builder& b, const Call& call) {
   Value x = call.input(0);
-  const Dims sizes = call.known_dims(1);
+  const Dims sizes = call.known_sizes(1);
   const Ints axes = checked_axes(call.integers("axes", axis_range(0, x.rank())), x.rank());
   expect_count("the shape", sizes.size(), axes.size());
   expect_sizes(b, "the shape", sizes);

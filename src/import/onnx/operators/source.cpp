@@ -22,7 +22,7 @@ Results constant(Builder& b, const Call& call) {
 }
 
 Results constant_of_shape(Builder& b, const Call& call) {
-  const Dims shape = call.known_dims(0);
+  const Dims shape = call.known_sizes(0);
   expect_sizes(b, "the shape", shape);
   if (!call.has("value")) return b.full({DType::F32, shape}, 0);
   const Blob value = call.tensors.read(call.attribute("value").tensor);
@@ -42,12 +42,17 @@ Results shape(Builder& b, const Call& call) {
 
 Results size(Builder& b, const Call& call) { return list_value(b, {call.input(0).type().size()}, {}); }
 
-Dim range_length(const Call& call) {
+Dim range_length(Builder& b, const Call& call) {
   const auto is_whole = [&](Value x) { return call.known.dims(x).has_value(); };
   if (!is_float(call.input(0).dtype()) || std::ranges::all_of(call.all_inputs(), is_whole)) {
     const Dim distance = call.known_dim(1) - call.known_dim(0), delta = call.known_dim(2);
     if (delta == 0) fail("delta must not be 0");
     return max(known_lt(delta, 0) ? ceil_div(-distance, -delta) : ceil_div(distance, delta), 0);
+  }
+  if (!std::ranges::all_of(call.all_inputs(), [&](Value x) { return call.known.tensor(x).has_value(); })) {
+    const auto real = [&](size_t i) { return b.cast(call.scalar_input(b, i), DType::F64); };
+    const Value steps = b.apply(Fn::Ceil, b.div(b.sub(real(1), real(0)), real(2)));
+    return call.known.read_sizes(b, b.cast(b.apply(Fn::Relu, steps), DType::I64))[0];
   }
   const double length = std::ceil((call.known_reals(1)[0] - call.known_reals(0)[0]) / call.known_reals(2)[0]);
   if (!std::isfinite(length) || length > 0x1p60) fail("the range has no end");
@@ -57,7 +62,7 @@ Dim range_length(const Call& call) {
 Results range(Builder& b, const Call& call) {
   const Value start = call.scalar_input(b, 0), delta = call.scalar_input(b, 2);
   call.scalar_input(b, 1);
-  Value x = b.cast(positions(b, range_length(call)), widened(start.dtype()));
+  Value x = b.cast(positions(b, range_length(b, call)), widened(start.dtype()));
   if (call.known.dims(delta) != Dims{1}) x = b.mul(x, widen(b, delta));
   if (call.known.dims(start) != Dims{0}) x = b.add(x, widen(b, start));
   return b.cast(x, start.dtype());

@@ -13,7 +13,7 @@ Results max_unpool(Builder& b, const Call& call) {
   const Value indices = expect_shape(b, "the indices", index_input(b, call, 1, 0, max_rank), x.shape());
   Dims shape = x.shape();
   if (call.has_input(2)) {
-    shape = call.known_dims(2);
+    shape = call.known_sizes(2);
     expect_count("the output's shape", shape.size(), x.rank());
   } else {
     const Window window = stated_window(call, x.rank() - 2);
@@ -32,7 +32,7 @@ Results max_unpool(Builder& b, const Call& call) {
 /// Adds up in the padded image, with all planes side by side so that each update is a long run.
 Results columns_to_image(Builder& b, const Call& call) {
   const Value x = call.input(0, 3, 3);
-  const Dims image = call.known_dims(1), kernel = call.known_dims(2);
+  const Dims image = call.known_sizes(1), kernel = call.known_sizes(2);
   const int rank = static_cast<int>(image.size());
   check_rank(2 * image.size());
   expect_count("the block's shape", kernel.size(), expect_positive("the image's rank", rank));

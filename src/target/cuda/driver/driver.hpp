@@ -28,6 +28,7 @@ struct Driver {
   FERRULE_IMPORT(cuMemFreeHost);
   FERRULE_IMPORT(cuMemcpyHtoDAsync);
   FERRULE_IMPORT(cuMemcpyDtoHAsync);
+  FERRULE_IMPORT(cuMemcpyDtoDAsync);
   FERRULE_IMPORT(cuStreamCreate);
   FERRULE_IMPORT(cuStreamDestroy);
   FERRULE_IMPORT(cuStreamSynchronize);

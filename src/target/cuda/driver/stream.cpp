@@ -98,4 +98,9 @@ void Stream::download(void* host, const void* device, int64_t bytes) {
   synchronize();
 }
 
+void Stream::copy(void* to, const void* from, int64_t bytes) {
+  context_->make_current();
+  if (bytes > 0) FERRULE_CU(cuMemcpyDtoDAsync, device_address(to), device_address(from), bytes, handle());
+}
+
 }  // namespace ferrule::cuda

@@ -44,6 +44,7 @@ class Stream final : public Queue {
   std::function<void()> record(std::function<void()> issue) override;
   void upload(void* device, const void* host, int64_t bytes) override;
   void download(void* host, const void* device, int64_t bytes) override;
+  void copy(void* to, const void* from, int64_t bytes) override;
 
  private:
   std::shared_ptr<CUgraph_st> capture(const std::function<void()>& issue);

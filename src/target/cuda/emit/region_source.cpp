@@ -30,24 +30,10 @@ std::string literal_text(const Tensor& value) {
   return format("from_bits<{}>({:#x})", name_of(value.dtype()), bits);
 }
 
-/// With room to spare, for the threads past the end and for sums in any order.
-bool fits_32_bits(Dim dim) {
-  const auto fits = [](Dim part) { return part.bounds().min > -(1 << 30) && part.bounds().max < (1 << 30); };
-  return fits(dim) &&
-         std::ranges::all_of(divisions_of(dim), [&](const auto& division) { return fits(division.first); });
-}
-
-bool needs_64_bits(const Region& region) {
-  return !fits_32_bits(region.outer_size()) || !fits_32_bits(region.row_size()) ||
-         std::ranges::any_of(region.body, [](const Instruction& instruction) {
-           return !fits_32_bits(instruction.index) || !std::ranges::all_of(instruction.guards, fits_32_bits);
-         });
-}
-
 class Emitter {
  public:
-  explicit Emitter(const Schedule& schedule)
-      : schedule_(schedule), region_(schedule.region), body_(region_.body) {
+  Emitter(const Schedule& schedule, bool is_64_bit)
+      : schedule_(schedule), region_(schedule.region), body_(region_.body), is_64_bit_(is_64_bit) {
     Region with_lane = region_;
     (schedule.along_row ? with_lane.row : with_lane.outer).push_back(schedule.lane);
     is_vector_ = with_lane.varies_with(variables_among({schedule.lane}));
@@ -206,7 +192,7 @@ class Emitter {
 
   void emit_prologue() {
     const std::string rows = text(region_.outer_size());
-    out_.line("using Index = {};", needs_64_bits(region_) ? "i64" : "i32");
+    out_.line("using Index = {};", is_64_bit_ ? "i64" : "i32");
     out_.line("using I = Indexing<Index>;");
     out_.line("using Row = Team<{}, {}, {}>;", schedule_.threads, schedule_.team,
               schedule_.along_row ? 1 : schedule_.teams_per_block());
@@ -272,8 +258,7 @@ class Emitter {
                 accumulates_vectors(at) ? format("splat<{}>({})", lanes(), identity) : identity);
     } else if (schedule_.held_steps && instruction.code != Code::Store) {
       held_[at] = true;
-      const DType dtype =
-          instruction.code == Code::Lookup && !needs_64_bits(region_) ? DType::I32 : instruction.dtype;
+      const DType dtype = instruction.code == Code::Lookup && !is_64_bit_ ? DType::I32 : instruction.dtype;
       out_.line("{} v{}[{}];", type_text(dtype, is_vector_[at]), at, *schedule_.held_steps);
     }
   }
@@ -320,6 +305,7 @@ class Emitter {
   const Schedule& schedule_;
   const Region& region_;
   const std::vector<Instruction>& body_;
+  bool is_64_bit_;
   std::vector<bool> is_vector_, in_row_;
   /// In an array with an element for each step of the row's loop.
   std::vector<bool> held_;
@@ -332,6 +318,26 @@ class Emitter {
 
 }  // namespace
 
-RegionSource emit_region(const Schedule& schedule) { return Emitter(schedule).emit(); }
+bool needs_64_bits(const Region& region, const Bindings& bindings) {
+  // With room to spare, for the threads past the end and for sums in any order.
+  const auto is_small = [&](Dim part) {
+    const auto [low, high] = part.bounds(bindings);
+    return low > -(1 << 30) && high < (1 << 30);
+  };
+  const auto fits = [&](Dim dim) {
+    return is_small(dim) && std::ranges::all_of(variables_of(dim), is_small) &&
+           std::ranges::all_of(divisions_of(dim), [&](const auto& division) {
+             return is_small(division.first) && is_small(division.second);
+           });
+  };
+  return !fits(region.outer_size()) || !fits(region.row_size()) ||
+         std::ranges::any_of(region.body, [&](const Instruction& instruction) {
+           return !fits(instruction.index) || !std::ranges::all_of(instruction.guards, fits);
+         });
+}
+
+RegionSource emit_region(const Schedule& schedule, bool is_64_bit) {
+  return Emitter(schedule, is_64_bit).emit();
+}
 
 }  // namespace ferrule::cuda

@@ -16,6 +16,9 @@ struct RegionSource {
   int shared_bytes = 0;
 };
 
-RegionSource emit_region(const Schedule& schedule);
+/// Whether an index may pass 32 bits, at these sizes and any of the other symbols.
+bool needs_64_bits(const Region& region, const Bindings& bindings);
+
+RegionSource emit_region(const Schedule& schedule, bool is_64_bit);
 
 }  // namespace ferrule::cuda

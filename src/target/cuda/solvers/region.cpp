@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <mutex>
+
 #include "target/cuda/emit/region_source.hpp"
 #include "target/cuda/solvers/own_launch.hpp"
 #include "target/cuda/solvers/solvers.hpp"
@@ -5,21 +8,42 @@
 namespace ferrule::cuda {
 namespace {
 
-class RegionKernel final : public Kernel {
+/// Each symbol at the value of its range that is nearest to 1.
+Bindings smallest_sizes(const Region& region) {
+  Bindings sizes;
+  const std::function<void(Dim)> note = [&](Dim dim) {
+    for (const Dim variable : variables_of(dim)) {
+      const auto [low, high] = variable.bounds();
+      if (variable.is_symbol()) sizes[variable.symbol_name()] = std::clamp<int64_t>(1, low, high);
+      if (variable.is_index()) note(variable.extent());
+    }
+  };
+  note(region.outer_size());
+  note(region.row_size());
+  for (const Instruction& instruction : region.body) {
+    note(instruction.index);
+    std::ranges::for_each(instruction.guards, note);
+  }
+  return sizes;
+}
+
+/// The kernel at one width of its indices.
+class Variant {
  public:
-  RegionKernel(Gpu& gpu, const Schedule& schedule)
-      : emitted_(emit_region(schedule)),
+  Variant(Gpu& gpu, const Schedule& schedule, bool is_64_bit)
+      : emitted_(emit_region(schedule, is_64_bit)),
         function_(gpu.request(emitted_.source)),
         description_(schedule.region.row.empty()
                          ? format("{} lanes", schedule.lanes())
                          : format("{} lanes {} rows, teams of {}", schedule.lanes(),
                                   schedule.along_row ? "along" : "across", schedule.team)) {
+    if (is_64_bit) description_ += ", 64-bit indices";
     if (emitted_.inputs.size() + emitted_.outputs.size() + emitted_.sizes.size() >= OwnLaunch::most_words) {
       fail("a step reads {} tensors, more than one GPU kernel can be given", emitted_.inputs.size());
     }
   }
 
-  std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
+  std::unique_ptr<Launch> bind(const Bindings& bindings) const {
     auto launch = std::make_unique<OwnLaunch>(function_, emitted_.blocks.evaluate(bindings), emitted_.threads,
                                               emitted_.shared_bytes);
     for (const int slot : emitted_.inputs) launch->words.push_back(Word::input(slot));
@@ -34,6 +58,33 @@ class RegionKernel final : public Kernel {
   RegionSource emitted_;
   std::shared_ptr<const Function> function_;
   std::string description_;
+};
+
+/// 32-bit indices are quicker, so with open sizes the other variant is compiled only for a bind that needs
+/// it.
+class RegionKernel final : public Kernel {
+ public:
+  RegionKernel(Gpu& gpu, Schedule schedule) : gpu_(gpu), schedule_(std::move(schedule)) {
+    const bool is_huge = needs_64_bits(schedule_.region, smallest_sizes(schedule_.region));
+    variants_.at(is_huge ? 1 : 0).emplace(gpu, schedule_, is_huge);
+  }
+
+  std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
+    const bool is_64_bit = !variants_[0] || needs_64_bits(schedule_.region, bindings);
+    const std::scoped_lock lock(mutex_);
+    std::optional<Variant>& variant = variants_.at(is_64_bit ? 1 : 0);
+    if (!variant) {
+      variant.emplace(gpu_, schedule_, is_64_bit);
+      gpu_.compile_requested();
+    }
+    return variant->bind(bindings);
+  }
+
+ private:
+  Gpu& gpu_;
+  Schedule schedule_;
+  mutable std::mutex mutex_;
+  mutable std::array<std::optional<Variant>, 2> variants_;
 };
 
 class RegionSolver final : public Solver {

@@ -15,6 +15,8 @@ std::unique_ptr<Solver> make_top_k_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_random_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_fft_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_roi_pool_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_non_zero_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_suppress_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_attention_solver(Gpu& gpu);
 
 // These load their library. If it is missing they throw an InputError that says so.

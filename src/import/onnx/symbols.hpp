@@ -1,0 +1,29 @@
+#pragma once
+
+#include <set>
+
+#include "sym/dim.hpp"
+
+namespace ferrule::onnx {
+
+/// Names the sizes that a model computes as it runs: n1, n2, ...
+class Symbols {
+ public:
+  /// Keeps the names in an input's shape from being given out.
+  void reserve(const Dims& shape);
+  Dim fresh(Interval range = {.min = 0});
+
+  /// How many have been given out.
+  int count() const { return static_cast<int>(serials_.size()); }
+  /// Whether it mentions one of them, not counting the first `skipped`.
+  bool is_computed(Dim dim, int skipped = 0) const;
+  /// Whether it mentions one that may be negative, and so is a number rather than a size.
+  bool is_signed(Dim dim) const;
+
+ private:
+  std::set<std::string> reserved_;
+  std::map<std::string, int> serials_;
+  int last_number_ = 0;
+};
+
+}  // namespace ferrule::onnx

@@ -1,0 +1,69 @@
+#include "runtime/resources.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace ferrule {
+namespace {
+
+int64_t step_count(const Plan& plan) {
+  int64_t count = std::ssize(plan.steps);
+  for (const Step& step : plan.steps) {
+    for (const Plan& body : step.bodies) count += step_count(body);
+  }
+  return count;
+}
+
+}  // namespace
+
+void Place::reserve(Resources& resources, int64_t bytes, int64_t kept) {
+  if (!memory_ || bytes > capacity_) {
+    // By half at least, so that a rising size seldom moves it.
+    const int64_t capacity = std::max({bytes, capacity_ + capacity_ / 2, int64_t{1}});
+    if (memory_) resources.queue->synchronize();
+    std::shared_ptr<void> old = std::move(memory_);
+    resources.reserved_bytes -= std::exchange(capacity_, 0);
+    if (kept == 0) old.reset();
+    memory_ = resources.device().allocate(capacity);
+    resources.reserved_bytes += capacity_ = capacity;
+    if (old) {
+      resources.queue->copy(memory_.get(), old.get(), kept);
+      resources.queue->synchronize();
+    }
+  }
+  borrow(memory_.get());
+}
+
+Resources::Resources(const Program& compiled)
+    : program(compiled),
+      queue(device().create_queue()),
+      times(compiled.times()),
+      faults_(device().allocate_shared(step_count(compiled.plan()) * int64_t{sizeof(Fault)})) {}
+
+Fault* Resources::watch(const Step& step) {
+  watched_.push_back(&step);
+  return static_cast<Fault*>(faults_.get()) + (watched_.size() - 1);
+}
+
+void Resources::check_faults() {
+  const std::span faults(static_cast<Fault*>(faults_.get()), watched_.size());
+  const auto raised = std::ranges::find(faults, 1, &Fault::raised);
+  if (raised == faults.end()) return;
+  const Fault fault = *raised;
+  std::ranges::fill(faults, Fault{});
+  fail_in(*watched_[raised - faults.begin()],
+          format("index {} is out of range for an axis of size {}", fault.index, fault.extent));
+}
+
+SetupTimes& Resources::times_of_bind() {
+  if (std::exchange(has_new_inputs, false)) times = program.times();
+  return times;
+}
+
+void fail_in(const Step& step, std::string_view cause) {
+  const std::vector<std::string>& names = step.node_names;
+  fail<RunError>("{} {} ({}): {}", names.size() > 1 ? "nodes" : "node", join(names, ", ", quote), step.group,
+                 cause);
+}
+
+}  // namespace ferrule
