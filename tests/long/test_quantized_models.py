@@ -50,7 +50,7 @@ def test_whole_model(model_file, run_model, name):
 
 
 def cut_at_quantizers(path, inputs):
-    """The model in which each quantised tensor is an output, and its readers get ONNX Runtime's as an input."""
+    """Makes each quantised tensor an output, and gives its readers ONNX Runtime's value as an input."""
     model = onnx.load(path)
     nodes = model.graph.node
     names = [

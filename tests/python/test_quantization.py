@@ -120,7 +120,10 @@ def test_scales_stay_wide_in_sixteen_bits(ferrule, tmp_path):
 )
 def test_weights_stay_as_they_are_stored(ferrule, tmp_path, dtype, stored):
     proto = model(
-        "g (float[2, 128] x) => (y) { w = DequantizeLinear<axis = 0, block_size = 32>(q, s)  y = MatMul(x, w) }",
+        """g (float[2, 128] x) => (y) {
+            w = DequantizeLinear<axis = 0, block_size = 32>(q, s)
+            y = MatMul(x, w)
+        }""",
         21,
         q=Draw().codes(np.int8, 128, 128).astype(dtype),
         s=Draw().scales(4, 128),
