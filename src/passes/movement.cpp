@@ -40,6 +40,19 @@ std::optional<Value> reshape_transpose(Builder& b, const Node& node) {
   return b.transpose(b.reshape(x, views->shape), views->perm);
 }
 
+/// reshape(softmax(reshape(x))) -> softmax(x), for the same rows. ONNX's version converter writes the first.
+std::optional<Value> reshape_softmax(Builder& b, const Node& node) {
+  const Node* softmax = node.input(0).has_one_user() ? node.input(0).producer<Softmax>() : nullptr;
+  if (!softmax || !softmax->input(0).producer<Reshape>()) return std::nullopt;
+  const Value rows = softmax->input(0), x = rows.node().input(0);
+  const auto [axis, logarithm] = softmax->attrs<Softmax>();
+  if (x.type() != node.output().type() || x.rank() == 0 || axis != rows.rank() - 1 ||
+      x.dim(-1) != rows.dim(-1))
+    return std::nullopt;
+  b.set_node_name(softmax->name());
+  return b.make(Softmax{x.rank() - 1, logarithm}, {x});
+}
+
 std::optional<Value> transpose_transpose(Builder& b, const Node& node) {
   const Node* inner = node.input(0).producer<Transpose>();
   if (!inner) return std::nullopt;
@@ -160,6 +173,7 @@ Rules movement_rules() {
       {"reshape_reshape", Reshape::kind, Exact, skip_inner_view},
       {"reshape_broadcast", Reshape::kind, Exact, reshape_broadcast},
       {"reshape_transpose", Reshape::kind, Exact, reshape_transpose},
+      {"reshape_softmax", Reshape::kind, Exact, reshape_softmax},
       {"broadcast_broadcast", Broadcast::kind, Exact, skip_inner_view},
       {"transpose_transpose", Transpose::kind, Exact, transpose_transpose},
       {"transpose_broadcast", Transpose::kind, Exact, transpose_broadcast},
