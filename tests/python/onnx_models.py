@@ -1,18 +1,15 @@
-"""Builds ONNX models and test folders, and reads what `ferrule test` says of them."""
+"""Builds ONNX models and test folders, and runs them."""
 
 import json
 
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 from onnx import helper, numpy_helper
 
-# The flag and the environment of each target that needs no GPU.
-REF = pytest.param(("--ref", {}), id="ref")
-CPU = pytest.param(("--cpu", {}), id="cpu")
-EMULATED = pytest.param(("--gpu", {"FERRULE_GPU_EMULATE": "1"}), id="emulated", marks=pytest.mark.emulator)
-GPU = pytest.param(("--gpu", {}), id="gpu", marks=pytest.mark.gpu)
+from tests.python.verdicts import CPU, EMULATED, GPU, REF, failures
+
+__all__ = ["CPU", "EMULATED", "GPU", "REF", "failures"]
 
 
 def model(text, opset=18, **constants):
@@ -61,19 +58,6 @@ def write_case(folder, proto, data_sets, **tolerance):
     if tolerance:
         (folder / "data.json").write_text(json.dumps(tolerance))
     return folder
-
-
-def failures(ferrule, folders, target=("--ref", {}), *flags):
-    """Why each failing folder fails, by its name. Every folder must get a verdict."""
-    flag, env = target
-    result = ferrule("test", *folders, flag, *flags, env=env, check=False)
-    verdicts = [line for line in result.stdout.splitlines() if line.startswith(("PASS ", "FAIL "))]
-    assert len(verdicts) == len(folders), f"exit {result.returncode} after {verdicts[-1:]}\n{result.stderr}"
-    return {
-        folder.name: verdict.removeprefix(f"FAIL {folder}: ")
-        for folder, verdict in zip(folders, verdicts, strict=True)
-        if verdict != f"PASS {folder}"
-    }
 
 
 def run(ferrule, path, inputs, *flags):

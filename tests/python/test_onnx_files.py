@@ -221,3 +221,22 @@ def test_deep_nesting_is_refused(ferrule, tmp_path):
     path = tmp_path / "model.onnx"
     path.write_bytes(b"\x08\x0a" + delimited(7, graph) + delimited(8, b"\x10\x12"))
     assert "nest more than" in refusal(ferrule, path)
+
+
+def sparse_model(indices, as_attribute):
+    values = numpy_helper.from_array(np.float32([5, 7]), "w")
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.array(indices)), [2, 3])
+    proto = model("g () => (y) { y = Neg(w) }")
+    if as_attribute:
+        proto.graph.node.insert(0, helper.make_node("Constant", [], ["w"], sparse_value=sparse))
+    else:
+        proto.graph.sparse_initializer.append(sparse)
+    return proto
+
+
+@pytest.mark.parametrize("as_attribute", [False, True])
+@pytest.mark.parametrize(("good", "bad"), [([1, 5], [1, 6]), ([[0, 1], [1, 2]], [[0, 3], [1, 2]])])
+def test_sparse_constants(ferrule, tmp_path, good, bad, as_attribute):
+    [y] = run(ferrule, save(sparse_model(good, as_attribute), tmp_path / "good.onnx"), {})
+    np.testing.assert_array_equal(y, [[0, -5, 0], [0, 0, -7]])
+    assert "out of range" in refusal(ferrule, save(sparse_model(bad, as_attribute), tmp_path / "bad.onnx"))

@@ -38,6 +38,14 @@ def test_nodes_keep_their_names(ferrule, path):
     assert [line.partition("# ")[2] for line in lines if "# " in line] == ['"layer 1/act"', '"y"']
 
 
+def test_overloads_and_a_functions_own_opset(ferrule, path):
+    text = """g (float[1,2,2] x) => (a, b) { a = local.F:old(x) b = local.F:new(x) }
+    <domain: "local", overload: "old", opset_import: ["": 11]> F (x) => (y) { y = Softmax(x) }
+    <domain: "local", overload: "new", opset_import: ["": 18]> F (x) => (y) { y = Softmax(x) }"""
+    outputs = run(ferrule, save(model(text), path), {"x": np.zeros((1, 2, 2), np.float32)})
+    np.testing.assert_array_equal(outputs, [np.full((1, 2, 2), 0.25), np.full((1, 2, 2), 0.5)])
+
+
 def test_functions(ferrule, path):
     text = """g (float[3] x) => (a, b) {
         a = local.Outer<slope = 0.5>(x)

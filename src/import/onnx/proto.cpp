@@ -79,7 +79,7 @@ class Parser {
         case delimited(12):
           graph.outputs.push_back(graph.output_types.emplace_back(value_info(bytes(reader))).name);
           break;
-        case delimited(15): graph.has_sparse_initializers = true; [[fallthrough]];
+        case delimited(15): graph.initializers.push_back(sparse_initializer(bytes(reader))); break;
         default: reader.skip();
       }
     }
@@ -141,7 +141,8 @@ class Parser {
           wire::each_integer(reader, [&](int64_t value) { attribute.integers.push_back(value); });
           break;
         case delimited(4): attribute.text = bytes(reader); break;
-        case delimited(5): attribute.tensor = bytes(reader); break;
+        case delimited(5):
+        case delimited(22): attribute.tensor = bytes(reader); break;
         case delimited(6):
           attribute.graph = std::make_shared<GraphProto>(graph(reader.get_message(), depth + 1));
           break;
@@ -157,6 +158,11 @@ class Parser {
   InitializerProto initializer(std::string_view tensor) {
     count();
     return {wire::find(tensor, 8), tensor};
+  }
+
+  /// It bears the name of its values.
+  InitializerProto sparse_initializer(std::string_view sparse) {
+    return {initializer(wire::find(sparse, 1)).name, sparse, true};
   }
 
   ValueInfoProto value_info(std::string_view message) {

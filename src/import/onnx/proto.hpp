@@ -26,7 +26,7 @@ struct AttributeProto {
   Ints integers;
   std::vector<double> reals;
   std::string_view text;
-  /// A serialised TensorProto.
+  /// A serialised TensorProto or SparseTensorProto.
   std::string_view tensor;
   std::shared_ptr<const GraphProto> graph;
   Names texts;
@@ -57,8 +57,9 @@ struct ValueInfoProto {
 
 struct InitializerProto {
   std::string_view name;
-  /// A serialised TensorProto.
+  /// A serialised TensorProto or SparseTensorProto.
   std::string_view tensor;
+  bool is_sparse = false;
 };
 
 struct GraphProto {
@@ -66,7 +67,6 @@ struct GraphProto {
   std::vector<InitializerProto> initializers;
   std::vector<ValueInfoProto> inputs;
   Names outputs;
-  bool has_sparse_initializers = false;
   /// One for each output, or none in a function.
   std::vector<ValueInfoProto> output_types;
 };

@@ -59,8 +59,8 @@ std::string operator_name(const NodeProto& node) {
 }
 
 Importer importer_of(const NodeProto& node) {
-  const auto found = all_importers().find(node.op_type);
-  return node.domain.empty() && found != all_importers().end() ? found->second : vendor_importer_of(node);
+  const auto found = all_importers().find(operator_name(node));
+  return found != all_importers().end() ? found->second : vendor_importer_of(node);
 }
 
 void check_operators(const ModelProto& model) {

@@ -8,6 +8,7 @@
 #include "import/onnx/collections.hpp"
 #include "import/onnx/inputs.hpp"
 #include "import/onnx/node_order.hpp"
+#include "import/onnx/sparse_tensor.hpp"
 #include "import/onnx/survey.hpp"
 
 namespace ferrule::onnx {
@@ -89,11 +90,12 @@ class Translator {
 
   Values import_graph(const GraphProto& graph, Scope& scope) {
     check_nesting(scope.depth);
-    if (graph.has_sparse_initializers) fail("sparse initialisers are not supported; store them densely");
     for (const InitializerProto& initializer : graph.initializers) {
       Builder b(scope.draft.graph, std::string(initializer.name));
-      scope.values[initializer.name] = blaming("tensor " + quote(initializer.name),
-                                               [&] { return tensors_.constant(b, initializer.tensor); });
+      scope.values[initializer.name] = blaming("tensor " + quote(initializer.name), [&] {
+        return initializer.is_sparse ? b.constant(read_sparse(tensors_, initializer.tensor))
+                                     : tensors_.constant(b, initializer.tensor);
+      });
     }
     for (const NodeProto* node : in_dependency_order(graph)) {
       check_node_count(++node_count_);

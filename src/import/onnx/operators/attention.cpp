@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "import/onnx/operators/common.hpp"
+#include "import/onnx/tensor_reader.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -24,6 +25,28 @@ Value heads_of(Builder& b, const Call& call, size_t input, std::string_view coun
 Value like_input(Builder& b, const Call& call, Value y) {
   if (call.input(0).rank() == 4) return swap_heads(b, y);
   return b.reshape(y, {y.dim(0), y.dim(1), y.dim(2) * y.dim(3)});
+}
+
+double score_scale(const Call& call, Value q) {
+  if (call.has("scale")) return call.real("scale", 1);
+  if (!q.dim(3).is_constant()) fail("the head size is open; give that dimension a size");
+  return 1 / std::sqrt(static_cast<double>(q.dim(3).value()));
+}
+
+/// Open sizes that must agree may have different names in the file.
+Values fitted_together(Builder& b, Value q, Value k, Value v) {
+  return {q, b.broadcast(k, {q.dim(0), k.dim(1), k.dim(2), q.dim(3)}),
+          b.broadcast(b.cast(v, q.dtype()), {q.dim(0), k.dim(1), k.dim(2), v.dim(3)})};
+}
+
+/// Keys or values with a head for each of the queries'.
+Value for_each_query_head(Builder& b, Value q, Value x) {
+  return widen(b, repeat_axis(b, x, 1, 1, exact_quotient(b, "the query heads", q.dim(1), x.dim(1))));
+}
+
+Value raw_scores(Builder& b, const Values& qkv, double scale) {
+  const Value keys = b.transpose(for_each_query_head(b, qkv[0], qkv[1]), {0, 1, 3, 2});
+  return b.mul(b.matmul(widen(b, qkv[0]), keys), scale);
 }
 
 /// All that is added to scores of this type, not yet broadcast. Null if nothing is.
@@ -62,10 +85,7 @@ Value score_bias(Builder& b, const Call& call, const Type& scores, Dim past, boo
 /// The result and the scores that the fourth output asks for, where the composite cannot say them.
 std::pair<Value, Value> spelled_out(Builder& b, const Call& call, const Values& qkv, Value bias,
                                     double scale) {
-  const Dim group = exact_quotient(b, "the query heads", qkv[0].dim(1), qkv[1].dim(1));
-  const auto for_each_query_head = [&](Value x) { return widen(b, repeat_axis(b, x, 1, 1, group)); };
-  const Value keys = b.transpose(for_each_query_head(qkv[1]), {0, 1, 3, 2});
-  const Value raw = b.mul(b.matmul(widen(b, qkv[0]), keys), scale);
+  const Value raw = raw_scores(b, qkv, scale);
   const double cap = call.real("softcap", 0);
   const Value capped = cap > 0 ? b.mul(b.apply(Fn::Tanh, b.div(raw, cap)), cap) : raw;
   const Value biased = bias ? b.add(capped, widen(b, bias)) : capped;
@@ -74,7 +94,7 @@ std::pair<Value, Value> spelled_out(Builder& b, const Call& call, const Values& 
   const Values stages = {raw, capped, biased, weights};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage > 3) fail("qk_matmul_output_mode is {} but must be from 0 to 3", stage);
-  const Value y = swap_heads(b, b.matmul(weights, for_each_query_head(qkv[2])));
+  const Value y = swap_heads(b, b.matmul(weights, for_each_query_head(b, qkv[0], qkv[2])));
   return {b.cast(y, qkv[0].dtype()), b.cast(stages[stage], qkv[0].dtype())};
 }
 
@@ -84,15 +104,10 @@ Results attention(Builder& b, const Call& call) {
     return call.has_input(input + 3) ? b.concat({call.input(input + 3, 4, 4), current}, 2) : current;
   };
   const Value q = heads_of(b, call, 0, "q_num_heads"), k = with_past(1), v = with_past(2);
-  if (!call.has("scale") && !q.dim(3).is_constant())
-    fail("the head size is open; give that dimension a size");
-  const double scale =
-      call.real("scale", 1 / std::sqrt(static_cast<double>(q.dim(3).constant().value_or(1))));
+  const double scale = score_scale(call, q);
   const Dim past = call.has_input(4) ? call.input(4).dim(2) : 0;
   const Type scores{q.dtype(), {q.dim(0), q.dim(1), q.dim(2), k.dim(2)}};
-  // Open sizes that must agree may have different names in the file.
-  Values operands = {q, b.broadcast(k, {q.dim(0), k.dim(1), k.dim(2), q.dim(3)}),
-                     b.broadcast(b.cast(v, q.dtype()), {q.dim(0), k.dim(1), k.dim(2), v.dim(3)})};
+  Values operands = fitted_together(b, q, k, v);
 
   const bool causal = call.flag("is_causal");
   if (call.real("softcap", 0) > 0 || call.wants_output(3)) {
@@ -105,6 +120,25 @@ Results attention(Builder& b, const Call& call) {
   if (bias) operands.push_back(b.broadcast(bias, scores.shape));
   const Attention op{.scale = scale, .causal = aligned, .zero_masked_rows = static_cast<bool>(bias)};
   return {like_input(b, call, b.make(op, operands)), k, v};
+}
+
+/// Attention whose scores and weights pass through graphs of the model's.
+Results flex_attention(Builder& b, const Call& call) {
+  const Value q = call.input(0, 4, 4);
+  const Values qkv = fitted_together(b, q, call.input(1, 4, 4), call.input(2, 4, 4));
+  const double scale = score_scale(call, q);
+  if (!call.has("score_mod") && !call.has("prob_mod")) return swap_heads(b, b.make(Attention{scale}, qkv));
+  const auto modified = [&](std::string_view name, Value x) {
+    if (!call.has(name)) return x;
+    const Values results = call.import_graph(call.graph(name), call.draft, {x});
+    expect_count(format("the list of {}'s outputs", name), results.size(), 1);
+    return expect_shape(b, format("{}'s output", name), results[0], x.shape());
+  };
+  Value scores = raw_scores(b, qkv, scale);
+  if (call.has("softmax_precision")) scores = b.cast(scores, element_type(call.integer("softmax_precision")));
+  const Value weights = modified("prob_mod", b.make(Softmax{3}, {modified("score_mod", scores)}));
+  const Value values = for_each_query_head(b, q, qkv[2]);
+  return b.cast(b.matmul(b.cast(weights, values.dtype()), values), q.dtype());
 }
 
 Results rotary_embedding(Builder& b, const Call& call) {
@@ -137,6 +171,7 @@ Importers attention_importers() {
   return {
       {"Attention", attention},
       {"RotaryEmbedding", rotary_embedding},
+      {"ai.onnx.preview.FlexAttention", flex_attention},
   };
 }
 

@@ -50,7 +50,11 @@ Results power(Builder& b, const Call& call) {
 }
 
 Results modulo(Builder& b, const Call& call) {
-  return b.apply(call.flag("fmod") ? Fn::Fmod : Fn::Mod, call.input(0), call.input(1));
+  const Value divisor = call.input(1);
+  const Value rest = b.apply(call.flag("fmod") ? Fn::Fmod : Fn::Mod, call.input(0), divisor);
+  if (call.flag("fmod") || !is_float(rest.dtype())) return rest;
+  // A zero takes the divisor's sign too.
+  return b.where(b.apply(Fn::Equal, rest, 0.0), b.div(0.0, divisor), rest);
 }
 
 Results bit_shift(Builder& b, const Call& call) {

@@ -1,4 +1,5 @@
-// Matrix products.
+// Matrix products and determinants.
+#include "import/onnx/control_flow.hpp"
 #include "import/onnx/operators/common.hpp"
 #include "import/onnx/operators/einsum.hpp"
 
@@ -44,13 +45,41 @@ Results contract(Builder& b, const Call& call) {
   return einsum(b, call.attribute("equation").text, call.all_inputs());
 }
 
+/// One column of Gaussian elimination with partial pivoting. It carries the matrices, of which the rows
+/// before `i` are spent, and the signed product of the pivots.
+Trip eliminate(Builder& b, Draft& /*body*/, Value i, const Values& carried) {
+  const Dims plane = sizes_of(carried[0], 0, 2);
+  const Value rows = b.iota(plane, 1), zero = b.scalar(DType::F64, 0);
+  const Value sizes = b.apply(Fn::Abs, b.gather(carried[0], 2, {i}));
+  const Value best = b.make(ArgReduce{ReduceKind::Max, 1},
+                            {b.where(b.apply(Fn::Less, rows, i), b.scalar(DType::F64, -1), sizes)});
+  const Value order =
+      b.where(b.apply(Fn::Equal, rows, i), best, b.where(b.apply(Fn::Equal, rows, best), i, rows));
+  const Value swapped = b.gather(carried[0], 0, {b.iota(plane, 0), order}), at = b.reshape(i, {1});
+  const Value row = b.gather(swapped, 1, {at}), column = b.gather(swapped, 2, {at}),
+              pivot = b.gather(row, 2, {at});
+  const Value factors = b.where(b.apply(Fn::Equal, pivot, zero), zero, b.div(column, pivot));
+  const Value stays = aligned_to(b, b.apply(Fn::Equal, best, i), 0, 3);
+  return {{b.sub(swapped, b.mul(factors, row)),
+           b.mul(carried[1], b.where(stays, pivot, b.apply(Fn::Neg, pivot)))}};
+}
+
+Results determinant(Builder& b, const Call& call) {
+  const Value x = call.input(0, 2);
+  const Dims batch = sizes_of(x, 0, x.rank() - 2);
+  const Dim size = x.dim(-1);
+  b.assume_equal(x.dim(-2), size);
+  const Values initial = {b.reshape(b.cast(x, DType::F64), {product(batch), size, size}),
+                          b.full({DType::F64, {product(batch), 1, 1}}, 1)};
+  const Values last = size == 0 ? initial : repeat(b, call.draft, size, initial, eliminate);
+  return b.cast(b.reshape(last[1], batch), x.dtype());
+}
+
 }  // namespace
 
 Importers matmul_importers() {
   return {
-      {"Einsum", contract},
-      {"Gemm", gemm},
-      {"GroupedMatMul", grouped_matmul},
+      {"Det", determinant}, {"Einsum", contract}, {"Gemm", gemm}, {"GroupedMatMul", grouped_matmul},
       {"MatMul", matmul},
   };
 }

@@ -3,20 +3,22 @@
 #include <cmath>
 
 #include "import/onnx/operators/common.hpp"
-#include "import/onnx/tensor_reader.hpp"
+#include "import/onnx/sparse_tensor.hpp"
 
 namespace ferrule::onnx {
 namespace {
 
 Results constant(Builder& b, const Call& call) {
   if (call.has("value")) return call.tensors.constant(b, call.attribute("value").tensor);
+  if (call.has("sparse_value"))
+    return b.constant(read_sparse(call.tensors, call.attribute("sparse_value").tensor));
   if (call.has("value_int")) return b.integer(DType::I64, call.integer("value_int"));
   if (call.has("value_float")) return b.scalar(DType::F32, call.real("value_float", 0));
   if (call.has("value_ints")) {
     const Ints& values = call.attribute("value_ints").integers;
     return b.constant(Tensor::from_integers(DType::I64, {std::ssize(values)}, values));
   }
-  if (!call.has("value_floats")) fail("only dense constants of numbers are supported");
+  if (!call.has("value_floats")) fail("only constants of numbers are supported");
   const std::vector<double>& values = call.attribute("value_floats").reals;
   return b.constant(Tensor::from_reals(DType::F32, {std::ssize(values)}, values));
 }
