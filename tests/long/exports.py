@@ -150,6 +150,65 @@ def tiny_detector(path):
         )
 
 
+class Calling(torch.nn.Module):
+    """A transformers model as a function of the named arguments, in order, to its first outputs."""
+
+    def __init__(self, model, arguments, outputs, **options):
+        super().__init__()
+        self.model, self.arguments, self.outputs, self.options = model, arguments, outputs, options
+
+    def forward(self, *inputs):
+        return self.model(**dict(zip(self.arguments, inputs, strict=True)), **self.options)[: self.outputs]
+
+
+def export_open(model, path, inputs, outputs=("output",), **options):
+    """`inputs` gives each argument's example and open axes."""
+    with torch.no_grad():
+        torch.onnx.export(
+            Calling(model, list(inputs), len(outputs), **options).eval(),
+            tuple(example for example, _ in inputs.values()),
+            path,
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes={name: axes for name, (_, axes) in inputs.items()},
+            opset_version=18,
+            dynamo=False,
+        )
+
+
+def wav2vec2(path):
+    import transformers
+
+    model = transformers.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+    export_open(model, path, {"input_values": (torch.randn(2, 2000), {0: "batch", 1: "samples"})})
+
+
+def detr(path):
+    import transformers
+
+    model = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    image = (torch.randn(1, 3, 96, 128), {0: "batch", 2: "height", 3: "width"})
+    export_open(model, path, {"pixel_values": image}, ["logits", "boxes"])
+
+
+def t5(half, path):
+    import transformers
+
+    model = transformers.T5Model.from_pretrained("google-t5/t5-small")
+    source, mask = {0: "batch", 1: "source"}, torch.ones(2, 16, dtype=torch.int64)
+    mask[1, 11:] = 0
+    if half == "encoder":
+        return export_open(
+            model.encoder, path, {"input_ids": (mask * 7, source), "attention_mask": (mask, source)}
+        )
+    inputs = {
+        "input_ids": (torch.randint(0, 100, (2, 9)), {0: "batch", 1: "target"}),
+        "encoder_hidden_states": (torch.randn(2, 16, 512), source),
+        "encoder_attention_mask": (mask, source),
+    }
+    export_open(model.decoder, path, inputs, use_cache=False)
+
+
 def with_fp16_weights(make, path):
     """Halves the file: large weights are stored in fp16 and cast back to fp32."""
     make(path)
@@ -168,6 +227,10 @@ def with_fp16_weights(make, path):
 
 EXPORTERS, SHAPES = ["script", "dynamo"], ["static", "open"]
 RECIPES = {
+    "detr": detr,
+    "t5-decoder": partial(t5, "decoder"),
+    "t5-encoder": partial(t5, "encoder"),
+    "wav2vec2": wav2vec2,
     "minilm": minilm,
     "minilm-fp16-weights": partial(with_fp16_weights, minilm),
     "resnet18": partial(timm_model, "resnet18.a1_in1k", "script"),
