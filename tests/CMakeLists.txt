@@ -32,6 +32,7 @@ if(FERRULE_HAS_CUDA)
   ferrule_test(cuda target_cuda)
 endif()
 ferrule_test(targets api)
+ferrule_test(tune api)
 
 # Our own kernels are tested on every instruction set in one process, but oneDNN chooses one as it starts.
 add_test(NAME cpu_onednn_avx2 COMMAND test_cpu --gtest_filter=MatMul.*:Conv.*)

@@ -15,6 +15,8 @@ constexpr double checked_positions = 512;
 constexpr double most_checked_operations = 2e8;
 /// No configuration makes up for a default that is this far behind another solver.
 constexpr double outrun_factor = 3;
+/// A call this long is not much changed by losing a time slice.
+constexpr double long_call_ms = 100;
 constexpr size_t most_finalists = 4;
 constexpr int final_rounds = 3;
 
@@ -67,8 +69,13 @@ Race::Race(const Problem& problem, Target& target, const Controls& controls)
 
 double Race::measure(double rough_ms) {
   if (problem_.as<MatMulProblem>()) return trial_.time(controls_.gemm_cold_calls, controls_.gemm_hot_calls);
-  constexpr double sample_ms = 8;
-  return trial_.time(0, static_cast<int>(std::clamp(sample_ms / rough_ms, 1.0, 40.0)));
+  // The least of a few samples, since other work on the machine only ever adds time.
+  constexpr double sample_ms = 4;
+  const int calls = static_cast<int>(std::clamp(sample_ms / rough_ms, 1.0, 20.0));
+  double ms = HUGE_VAL;
+  for (int sample = 0; sample < (rough_ms < long_call_ms ? 3 : 1); ++sample)
+    ms = std::min(ms, trial_.time(0, calls));
+  return ms;
 }
 
 Race::Result Race::try_out(const Solver& solver, const std::string& configuration, double best_ms) {
@@ -77,15 +84,16 @@ Race::Result Race::try_out(const Solver& solver, const std::string& configuratio
   const double error =
       trial_.check(std::min(2 * checked_positions * contraction.depth(), most_checked_operations)).worst;
   if (const double bound = tolerance_for(contraction, launch.uses_tf32()); !(error <= bound)) {
-    fail<Declined>("its output is wrong: the error is {:.3g}, and {:.3g} is allowed", error, bound);
+    fail<WrongOutput>("its output is wrong: the error is {:.3g}, and {:.3g} is allowed", error, bound);
   }
   ++timed_;
   Result result = {configuration, 0, launch.workspace_bytes()};
   if (problem_.as<MatMulProblem>()) {
     result.ms = measure(0);
   } else {
-    // One call is enough to show a slow loser. The check was its warm-up.
+    // A call or two are enough to show a slow loser. The check was its warm-up.
     result.ms = trial_.time(0, 1);
+    if (result.ms < long_call_ms) result.ms = std::min(result.ms, trial_.time(0, 1));
     if (result.ms <= 1 || result.ms <= best_ms * (controls_.cutoff ? 1.3 : 2)) result.ms = measure(result.ms);
   }
   return result;
@@ -111,7 +119,7 @@ Race::Result Race::run(const Solver& solver, const std::vector<std::string>& con
   const Stopwatch watch;
   const auto is_stopped = [&] { return limits.should_stop && limits.should_stop(); };
   std::vector<Result> results;
-  std::string first_refusal;
+  std::exception_ptr first_refusal;
   double best_ms = HUGE_VAL;
   int64_t without_gain = 0;
   bool is_complete = true;
@@ -130,12 +138,12 @@ Race::Result Race::run(const Solver& solver, const std::vector<std::string>& con
       best_ms = std::min(best_ms, ms);
       outcome = format("{:g} ms", ms);
     } catch (const Declined& refusal) {
-      if (first_refusal.empty()) first_refusal = refusal.what();
+      if (!first_refusal) first_refusal = std::current_exception();
       outcome = format("not timed: {}", refusal.what());
     }
     if (controls_.trace) write_log(LogLevel::Info, format("  {}: {}", label(solver, configuration), outcome));
   }
-  if (results.empty()) throw Declined(first_refusal);
+  if (results.empty()) std::rethrow_exception(first_refusal);
 
   // The first stays first, as the one to beat.
   std::ranges::sort(results.begin() + 1, results.end(), {}, &Result::ms);

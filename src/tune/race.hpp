@@ -8,6 +8,10 @@ namespace ferrule {
 /// A challenger must be quicker than the default by this factor, so that noise never replaces a good choice.
 inline constexpr double winning_margin = 1.03;
 
+struct WrongOutput : Declined {
+  using Declined::Declined;
+};
+
 /// Checks and times the configurations of one solver after another, on one problem.
 class Race {
  public:
@@ -29,7 +33,7 @@ class Race {
   Race(const Problem& problem, Target& target, const Controls& controls);
 
   /// The best of these configurations, of which the first is the default. `rival_ms` is the best of other
-  /// solvers. Throws Declined if none gives the right output.
+  /// solvers. If none gives the right output, throws the default's Declined or WrongOutput.
   Result run(const Solver& solver, const std::vector<std::string>& configurations, double rival_ms,
              const Limits& limits);
 

@@ -19,6 +19,8 @@ constexpr double negligible_ms = 0.1;
 constexpr double cutoff_ms = 5;
 /// How far a shipped time may be off under TRUST_VERIFY.
 constexpr double verified_factor = 1.15;
+/// The configuration of a record that bars its solver, so that no estimate brings it back.
+constexpr std::string_view wrong_output = "wrong output";
 
 /// What the request and the settings together ask for.
 struct Policy {
@@ -141,7 +143,11 @@ class Search {
         const Solver& solver = entrant.solver();
         const bool holds = record.solver == solver.name() && record.solver_version == solver.version() &&
                            record.library == solver.library();
-        if (!holds || entrant.has_time()) continue;
+        if (!holds || entrant.has_time() || entrant.has_declined) continue;
+        if (record.configuration == wrong_output) {
+          if (!policy_.times_again) decline(entrant, "an earlier search found its output wrong");
+          continue;
+        }
         entrant.candidate = {&solver, record.configuration,   record.ms,
                              basis,   record.workspace_bytes, entrant.candidate.note};
         entrant.is_tuned = record.is_tuned;
@@ -149,7 +155,27 @@ class Search {
     }
   }
 
+  void decline(Entrant& entrant, std::string reason) {
+    entrant.has_declined = true;
+    ranking_.exclusions.push_back({&entrant.solver(), std::move(reason)});
+  }
+
+  void save(const Candidate& candidate, bool is_tuned) const {
+    const Solver& solver = *candidate.solver;
+    const Record record = {device_,
+                           key_,
+                           std::string(solver.name()),
+                           solver.library(),
+                           solver.version(),
+                           candidate.configuration,
+                           candidate.ms,
+                           candidate.workspace_bytes,
+                           is_tuned};
+    if (policy_.saves) save_records({&record, 1});
+  }
+
   bool needs_timing(const Entrant& entrant) const {
+    if (entrant.has_declined) return false;
     if (!entrant.has_time() || policy_.times_again) return true;
     if (policy_.effort == Effort::Tune) return !entrant.is_tuned || policy_.tunes_again;
     return policy_.verifies_shipped && entrant.candidate.basis == Candidate::Basis::ShippedDatabase;
@@ -211,16 +237,7 @@ class Search {
     if (first_ms_ == 0) first_ms_ = result->default_ms;
     entrant.candidate = {&solver, result->configuration, result->ms, Candidate::Basis::Measured,
                          result->workspace_bytes};
-    const Record record = {device_,
-                           key_,
-                           std::string(solver.name()),
-                           solver.library(),
-                           solver.version(),
-                           result->configuration,
-                           result->ms,
-                           result->workspace_bytes,
-                           entrant.is_tuned};
-    if (policy_.saves) save_records({&record, 1});
+    save(entrant.candidate, entrant.is_tuned);
   }
 
   /// In the cost model's order, so that a good time exists by when the slow solvers come up.
@@ -235,9 +252,11 @@ class Search {
       }
       try {
         time_entrant(entrant, best_ms);
+      } catch (const WrongOutput& reason) {
+        decline(entrant, reason.what());
+        save({&entrant.solver(), std::string(wrong_output)}, false);
       } catch (const Declined& reason) {
-        entrant.has_declined = true;
-        ranking_.exclusions.push_back({&entrant.solver(), reason.what()});
+        decline(entrant, reason.what());
       }
     }
     ranking_.timed = race_ ? race_->timed() : 0;

@@ -126,7 +126,8 @@ class Emitter {
     for (int at = 0; at < size(); ++at) {
       if (body_[at].code == Code::Lookup && body_[at].index == variable) return lane_of(at);
     }
-    return variable.index_id() == position_id ? "position" : format("i{}", variable.index_id());
+    // Not i8 or i16, which are types.
+    return variable.index_id() == position_id ? "position" : format("x{}", variable.index_id());
   }
 
   std::string text(Dim dim) {

@@ -1,0 +1,142 @@
+// Every solver that takes a contraction gives the right result at every position, in each configuration.
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <set>
+
+#include "api/compile.hpp"
+#include "problems.hpp"
+#include "support/dice.hpp"
+#include "tune/trial.hpp"
+
+namespace ferrule {
+namespace {
+
+using Names = std::set<std::string_view>;
+
+constexpr std::array directions = {Direction::Forward, Direction::BackwardData, Direction::BackwardWeights};
+
+/// Of the largest error, relative to the largest value.
+double bound_for(DType dtype, bool uses_tf32) {
+  if (!is_float(dtype)) return 0;
+  if (dtype == DType::BF16) return 2e-2;
+  return dtype == DType::F16 || uses_tf32 ? 4e-3 : 2e-5;
+}
+
+Geometry random_geometry(Dice& dice) {
+  const int64_t rank = dice.pick({1, 2, 2, 3}), groups = dice.pick({1, 1, 2, 3});
+  Geometry g = {.batch = dice.roll(1, 3),
+                .channels = groups * dice.pick({1, 3, 8, 16}),
+                .filters = groups * dice.pick({1, 2, 8, 17}),
+                .groups = groups,
+                .taps = dice.one_in(3) ? Ints(rank, dice.pick({1, 3})) : dice.rolls(rank, 1, 3),
+                .stride = dice.pick({1, 1, 2, 3}),
+                .dilation = dice.pick({1, 1, 2}),
+                .pad = dice.pick({0, 0, 1, 3})};
+  g.size = dice.rolls(rank, 1, 6);
+  for (int axis = 0; axis < rank; ++axis) g.size[axis] += (g.taps[axis] - 1) * g.dilation;
+  return g;
+}
+
+class Solvers : public testing::TestWithParam<TargetKind> {
+ protected:
+  void SetUp() override {
+    try {
+      target_ = open_target(GetParam(), 2);
+    } catch (const InputError& missing) {
+      GTEST_SKIP() << missing.what();
+    }
+  }
+
+  /// Each of the emulator's kernels takes a run of the host compiler.
+  static bool is_slow() { return GetParam() == TargetKind::Emulated; }
+
+  /// Returns the solvers that did not decline.
+  Names check_all(const Problem& problem, DType dtype) {
+    SCOPED_TRACE(to_string(problem));
+    Trial trial(problem, *target_);
+    Names names;
+    for (const Solver* solver : target_->solvers_for(problem)) {
+      std::vector<std::string> configurations;
+      if (!is_slow())
+        configurations =
+            solver->configurations(problem, GetParam() == TargetKind::Cpu ? Effort::Tune : Effort::Find);
+      configurations.emplace_back();
+      for (const std::string& configuration : configurations) {
+        try {
+          const bool uses_tf32 = trial.prepare(*solver, configuration).uses_tf32();
+          EXPECT_TRUE(problem.fast_math || !uses_tf32);
+          EXPECT_LE(trial.check(HUGE_VAL).worst, bound_for(dtype, uses_tf32))
+              << solver->name() << " " << configuration;
+          names.insert(solver->name());
+        } catch (const Declined& reason) {
+          EXPECT_NE(solver->name(), "ConvDirectNaive") << reason.what();
+        }
+      }
+    }
+    return names;
+  }
+
+  std::shared_ptr<Target> target_;
+};
+
+TEST_P(Solvers, RandomConvolutions) {
+  const int count = GetParam() == TargetKind::Cpu ? 300 : is_slow() ? 6 : 60;
+  for (int seed = 0; seed < seed_count(count) && !HasFailure(); ++seed) {
+    Dice dice(seed);
+    const Direction direction = directions.at(seed % 3);
+    const DType dtype = direction == Direction::Forward && dice.one_in(4)
+                            ? DType::I8
+                            : dice.pick({DType::F32, DType::F32, DType::F16, DType::BF16});
+    const Geometry geometry = random_geometry(dice);
+    const Layout layout = dice.pick({Layout::ChannelsLast, Layout::ChannelsFirst});
+    EXPECT_TRUE(check_all(conv_problem(geometry, direction, dtype, layout, dice.one_in(2)), dtype)
+                    .contains("ConvDirectNaive"));
+  }
+}
+
+TEST_P(Solvers, EachFamilyTakesItsOwnKindOfProblem) {
+  const std::pair<Geometry, std::string_view> kinds[] = {
+      {{.batch = 2, .channels = 16, .filters = 24, .size = {9, 7}, .pad = 1}, "ConvWinograd"},
+      {{.batch = 2, .channels = 16, .filters = 24, .taps = {1, 1}}, "ConvGemm1x1"},
+      {{.batch = 2, .channels = 8, .filters = 8, .groups = 8, .size = {8, 8}, .stride = 2, .pad = 1},
+       "ConvDirectDepthwise"},
+      {{.channels = 3, .filters = 16, .size = {12, 11}, .taps = {5, 4}, .stride = 2}, "ConvGemmIm2col"},
+  };
+  for (const auto& [geometry, solver] : kinds) {
+    for (const Layout layout : {Layout::ChannelsLast, Layout::ChannelsFirst}) {
+      for (const Direction direction : {Direction::Forward, Direction::BackwardData}) {
+        if (is_slow() && (layout == Layout::ChannelsFirst || direction != Direction::Forward)) continue;
+        EXPECT_TRUE(check_all(conv_problem(geometry, direction, DType::F32, layout, true), DType::F32)
+                        .contains(solver))
+            << solver;
+      }
+    }
+  }
+}
+
+TEST_P(Solvers, Products) {
+  EXPECT_FALSE(check_all(product_problem(33, 70, 40), DType::F32).empty());
+  if (is_slow()) return;
+  for (const DType dtype : {DType::F32, DType::F16, DType::BF16}) {
+    EXPECT_GT(check_all(product_problem(300, 1600, 72, dtype), dtype).size(), 1);
+  }
+}
+
+TEST_P(Solvers, AConfigurationThatIsNotTheirsIsDeclined) {
+  for (const Problem& problem : {conv_problem({.channels = 16, .filters = 16}), product_problem(8, 16, 16)}) {
+    Trial trial(problem, *target_);
+    for (const Solver* solver : target_->solvers_for(problem)) {
+      if (solver->name() == "tiles" || solver->name() == "region") continue;
+      for (const char* text : {"rows 100000 depth 0", "engine 999999", "via nothing", "0.0.0.0.0.0.0"})
+        EXPECT_THROW(trial.prepare(*solver, text), Declined) << solver->name() << " " << text;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Solvers, testing::Values(TargetKind::Cpu));
+INSTANTIATE_TEST_SUITE_P(Emulated, Solvers, testing::Values(TargetKind::Emulated));
+INSTANTIATE_TEST_SUITE_P(Gpu, Solvers, testing::Values(TargetKind::Gpu));
+
+}  // namespace
+}  // namespace ferrule
