@@ -17,8 +17,8 @@ constexpr double most_checked_operations = 2e8;
 constexpr double outrun_factor = 3;
 /// A call this long is not much changed by losing a time slice.
 constexpr double long_call_ms = 100;
-constexpr size_t most_finalists = 4;
-constexpr int final_rounds = 3;
+constexpr int fewest_turns = 3, most_turns = 9;
+constexpr double turns_ms = 200;
 
 /// The largest error of a right output, as a share of its largest value: a few roundings of its coarsest
 /// type.
@@ -33,6 +33,11 @@ double tolerance_for(const Contraction& contraction, bool uses_tf32) {
     }
   };
   return std::max(of_type(contraction.operands[0]->dtype), of_type(contraction.epilogue->body.back().dtype));
+}
+
+double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
 }
 
 std::string label(const Solver& solver, const std::string& configuration) {
@@ -78,7 +83,7 @@ double Race::measure(double rough_ms) {
   return ms;
 }
 
-Race::Result Race::try_out(const Solver& solver, const std::string& configuration, double best_ms) {
+Candidate Race::try_out(const Solver& solver, const std::string& configuration, double best_ms) {
   const Launch& launch = trial_.prepare(solver, configuration);
   const Contraction contraction(problem_);
   const double error =
@@ -86,8 +91,7 @@ Race::Result Race::try_out(const Solver& solver, const std::string& configuratio
   if (const double bound = tolerance_for(contraction, launch.uses_tf32()); !(error <= bound)) {
     fail<WrongOutput>("its output is wrong: the error is {:.3g}, and {:.3g} is allowed", error, bound);
   }
-  ++timed_;
-  Result result = {configuration, 0, launch.workspace_bytes()};
+  Candidate result = {&solver, configuration, 0, Candidate::Basis::Measured, launch.workspace_bytes()};
   if (problem_.as<MatMulProblem>()) {
     result.ms = measure(0);
   } else {
@@ -99,18 +103,24 @@ Race::Result Race::try_out(const Solver& solver, const std::string& configuratio
   return result;
 }
 
-/// In turns, since a device's clock drifts over a search by more than the finalists differ.
-void Race::time_again(const Solver& solver, std::span<Result> finalists) {
-  std::vector<std::array<double, final_rounds>> samples(finalists.size());
-  for (int round = 0; round < final_rounds; ++round) {
+void Race::time_in_turns(std::span<Candidate> finalists) {
+  std::vector<double> firsts;
+  std::vector<std::vector<double>> ratios(finalists.size());
+  const Stopwatch watch;
+  for (int turn = 0; turn < most_turns && (turn < fewest_turns || watch.milliseconds() < turns_ms); ++turn) {
     for (size_t i = 0; i < finalists.size(); ++i) {
-      trial_.prepare(solver, finalists[i].configuration);
-      samples[i][round] = measure(finalists[i].ms);
+      trial_.prepare(*finalists[i].solver, finalists[i].configuration);
+      const double ms = measure(finalists[i].ms);
+      if (i == 0) firsts.push_back(ms);
+      ratios[i].push_back(ms / firsts.back());
     }
   }
   for (size_t i = 0; i < finalists.size(); ++i) {
-    std::ranges::sort(samples[i]);
-    finalists[i].ms = samples[i][final_rounds / 2];
+    finalists[i].ms = median(firsts) * median(ratios[i]);
+    if (!controls_.trace) continue;
+    write_log(LogLevel::Info,
+              format("  {}, in the final: {:g} ms", label(*finalists[i].solver, finalists[i].configuration),
+                     finalists[i].ms));
   }
 }
 
@@ -118,7 +128,7 @@ Race::Result Race::run(const Solver& solver, const std::vector<std::string>& con
                        const Limits& limits) {
   const Stopwatch watch;
   const auto is_stopped = [&] { return limits.should_stop && limits.should_stop(); };
-  std::vector<Result> results;
+  std::vector<Candidate> results;
   std::exception_ptr first_refusal;
   double best_ms = HUGE_VAL;
   int64_t without_gain = 0;
@@ -145,17 +155,9 @@ Race::Result Race::run(const Solver& solver, const std::vector<std::string>& con
   }
   if (results.empty()) std::rethrow_exception(first_refusal);
 
-  // The first stays first, as the one to beat.
-  std::ranges::sort(results.begin() + 1, results.end(), {}, &Result::ms);
-  const auto is_out = [&](const Result& result) { return result.ms > 1.1 * best_ms; };
-  results.erase(std::find_if(results.begin() + 1, results.end(), is_out), results.end());
-  results.resize(std::min(results.size(), most_finalists));
-  if (results.size() > 1 && best_ms < 1.3 * rival_ms && !is_stopped()) time_again(solver, results);
-  Result winner = *std::ranges::min_element(results, {}, &Result::ms);
-  if (winner.ms * winning_margin > results[0].ms) winner = results[0];
-  winner.is_complete = is_complete;
-  winner.default_ms = results[0].ms;
-  return winner;
+  timed_.insert(timed_.end(), results.begin(), results.end());
+  const bool is_beaten = best_ms * winning_margin < results[0].ms;
+  return {is_beaten ? *std::ranges::min_element(results, {}, &Candidate::ms) : results[0], is_complete};
 }
 
 }  // namespace ferrule

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "tune/controls.hpp"
+#include "tune/search.hpp"
 #include "tune/trial.hpp"
 
 namespace ferrule {
@@ -21,13 +22,9 @@ class Race {
   };
 
   struct Result {
-    std::string configuration;
-    double ms = 0;
-    int64_t workspace_bytes = 0;
+    Candidate best;
     /// No configuration was left out because the caller asked to stop.
     bool is_complete = true;
-    /// The time of the first configuration that worked.
-    double default_ms = 0;
   };
 
   Race(const Problem& problem, Target& target, const Controls& controls);
@@ -37,17 +34,21 @@ class Race {
   Result run(const Solver& solver, const std::vector<std::string>& configurations, double rival_ms,
              const Limits& limits);
 
-  int timed() const { return timed_; }
+  /// All that `run` has timed, in order.
+  const std::vector<Candidate>& timed() const { return timed_; }
+
+  /// Times these again, in turns: a machine's speed drifts over a search by more than close rivals differ.
+  /// Each time is the first's, multiplied by the median of their ratios.
+  void time_in_turns(std::span<Candidate> finalists);
 
  private:
-  Result try_out(const Solver& solver, const std::string& configuration, double best_ms);
+  Candidate try_out(const Solver& solver, const std::string& configuration, double best_ms);
   double measure(double rough_ms);
-  void time_again(const Solver& solver, std::span<Result> finalists);
 
   const Problem& problem_;
   const Controls& controls_;
   Trial trial_;
-  int timed_ = 0;
+  std::vector<Candidate> timed_;
 };
 
 /// Whether random data can tell a right output from a wrong one: a step or a pole in the epilogue would turn

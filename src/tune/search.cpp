@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 
 #include "base/log.hpp"
 #include "base/settings.hpp"
@@ -17,6 +18,9 @@ constexpr double hopeless_factor = 10;
 /// Below this, timing a solver costs next to nothing whatever its chances.
 constexpr double negligible_ms = 0.1;
 constexpr double cutoff_ms = 5;
+/// A final is for candidates this close to the best, and for the default unless it is clearly beaten.
+constexpr double close_factor = 1.1, clear_factor = 1.5;
+constexpr size_t most_finalists = 4;
 /// How far a shipped time may be off under TRUST_VERIFY.
 constexpr double verified_factor = 1.15;
 /// The configuration of a record that bars its solver, so that no estimate brings it back.
@@ -227,16 +231,14 @@ class Search {
     std::optional<Race::Result> result;
     if (policy_.verifies_shipped && entrant.has_time()) {
       result = race_->run(solver, {entrant.candidate.configuration}, best_ms, policy_.limits);
-      if (result->ms > entrant.candidate.ms * verified_factor) result.reset();
+      if (result->best.ms > entrant.candidate.ms * verified_factor) result.reset();
     }
     if (!result) {
       const Effort effort = policy_.verifies_shipped ? Effort::Tune : policy_.effort;
       result = race_->run(solver, configurations_of(entrant, effort), best_ms, policy_.limits);
       if (effort == Effort::Tune) entrant.is_tuned = result->is_complete;
     }
-    if (first_ms_ == 0) first_ms_ = result->default_ms;
-    entrant.candidate = {&solver, result->configuration, result->ms, Candidate::Basis::Measured,
-                         result->workspace_bytes};
+    entrant.candidate = result->best;
     save(entrant.candidate, entrant.is_tuned);
   }
 
@@ -259,7 +261,41 @@ class Search {
         decline(entrant, reason.what());
       }
     }
-    ranking_.timed = race_ ? race_->timed() : 0;
+    ranking_.timed = race_ ? static_cast<int>(race_->timed().size()) : 0;
+    if (ranking_.timed > 1) hold_final();
+  }
+
+  /// The first that was timed, which is what runs without a search, meets the few that seem to beat it.
+  void hold_final() {
+    std::vector<Candidate> finalists = race_->timed();
+    std::ranges::sort(finalists.begin() + 1, finalists.end(), {}, &Candidate::ms);
+    const double best_ms = finalists[1].ms;
+    if (best_ms >= finalists[0].ms) return;
+    if (finalists[0].ms > clear_factor * best_ms) finalists.erase(finalists.begin());
+    const auto is_out = [&](const Candidate& candidate) { return candidate.ms > close_factor * best_ms; };
+    finalists.erase(std::find_if(finalists.begin() + 1, finalists.end(), is_out), finalists.end());
+    finalists.resize(std::min(finalists.size(), most_finalists));
+    if (finalists.size() == 1) return;
+
+    const double first_ms = finalists[0].ms;
+    race_->time_in_turns(finalists);
+    const auto handicapped = [&](const Candidate& candidate) {
+      return candidate.ms * (&candidate == finalists.data() ? 1 : winning_margin);
+    };
+    const double winning_ms = std::ranges::min(finalists | std::views::transform(handicapped));
+    for (Entrant& entrant : entrants_) {
+      Candidate& candidate = entrant.candidate;
+      if (candidate.basis != Candidate::Basis::Measured) continue;
+      auto own =
+          finalists | std::views::filter([&](auto& other) { return other.solver == candidate.solver; });
+      if (own.empty()) {
+        // Brought to the machine's speed during the final.
+        candidate.ms = std::max(candidate.ms * finalists[0].ms / first_ms, winning_ms);
+      } else {
+        candidate = *std::ranges::min_element(own, {}, handicapped);
+      }
+      save(candidate, entrant.is_tuned);
+    }
   }
 
   void trace(const std::string& line) const {
@@ -269,7 +305,8 @@ class Search {
   void trace_winner(const Candidate& winner) const {
     trace(format("Winning {} solution: {}{}{} in {:g} ms, beats {:g}ms",
                  problem_.as<ConvProblem>() ? "convolution" : "GEMM", winner.solver->name(),
-                 winner.configuration.empty() ? "" : " ", winner.configuration, winner.ms, first_ms_));
+                 winner.configuration.empty() ? "" : " ", winner.configuration, winner.ms,
+                 race_->timed()[0].ms));
   }
 
   const Problem& problem_;
@@ -279,7 +316,6 @@ class Search {
   std::string device_, key_;
   std::vector<Entrant> entrants_;
   std::optional<Race> race_;
-  double first_ms_ = 0;
   Ranking ranking_;
 };
 

@@ -8,7 +8,8 @@ import subprocess
 import numpy as np
 import pytest
 from cli_support import F32, node, refusal, save_model
-from conftest import BINARY, command_environment
+
+from tests.python.conftest import BINARY, command_environment
 
 TARGETS = ["--cpu", pytest.param("--gpu", marks=pytest.mark.gpu)]
 TRACE = {"MIGRAPHX_TRACE_BENCHMARKING": "2"}

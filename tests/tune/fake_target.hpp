@@ -14,6 +14,9 @@ struct FakeSolver final : Solver {
   struct Behaviour {
     double sleep_ms = 0;
     bool writes_nothing = false;
+    /// Extra sleep in its first calls, as on a machine that was busy just then.
+    double early_sleep_ms = 0;
+    int early_calls = 0;
   };
 
   FakeSolver(std::string_view its_name, const Target& cpu) : label(its_name), cpu_(cpu) {}
@@ -60,7 +63,8 @@ struct FakeSolver final : Solver {
     void issue(Queue& queue, const Arguments& arguments) const override {
       ++*calls;
       if (!behaviour.writes_nothing) real->issue(queue, arguments);
-      std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(behaviour.sleep_ms));
+      const double ms = behaviour.sleep_ms + (*calls <= behaviour.early_calls ? behaviour.early_sleep_ms : 0);
+      std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(ms));
     }
   };
 

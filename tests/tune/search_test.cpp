@@ -57,6 +57,14 @@ TEST_F(SearchTest, AMeasurementOverrulesTheCostModelAndIsRemembered) {
   }
 }
 
+TEST_F(SearchTest, ARivalThatMetAQuieterMachineLosesTheFinal) {
+  // The check, two single calls and three samples.
+  target_.add(implicit, 0.01, 0).behaviours[""] = {.sleep_ms = 20, .early_sleep_ms = 15, .early_calls = 6};
+  target_.add(im2col, 0.02, 30);
+  EXPECT_EQ(winner(Effort::Find), implicit);
+  EXPECT_EQ(winner(Effort::Immediate), implicit);
+}
+
 TEST_F(SearchTest, AWrongOutputCannotWin) {
   target_.add(implicit, 0.01, 0).behaviours[""].writes_nothing = true;
   target_.add(im2col, 0.02, 1).behaviours["lazy"].writes_nothing = true;

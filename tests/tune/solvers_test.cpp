@@ -52,9 +52,9 @@ class Solvers : public testing::TestWithParam<TargetKind> {
   static bool is_slow() { return GetParam() == TargetKind::Emulated; }
 
   /// Returns the solvers that did not decline.
-  Names check_all(const Problem& problem, DType dtype) {
+  Names check_all(const Problem& problem, DType dtype, const Tensors& inputs = {}) {
     SCOPED_TRACE(to_string(problem));
-    Trial trial(problem, *target_);
+    Trial trial(problem, *target_, inputs);
     Names names;
     for (const Solver* solver : target_->solvers_for(problem)) {
       std::vector<std::string> configurations;
@@ -82,7 +82,7 @@ class Solvers : public testing::TestWithParam<TargetKind> {
 
 TEST_P(Solvers, RandomConvolutions) {
   const int count = GetParam() == TargetKind::Cpu ? 300 : is_slow() ? 6 : 60;
-  for (int seed = 0; seed < seed_count(count) && !HasFailure(); ++seed) {
+  for (int seed = 0; seed < seed_count(count); ++seed) {
     Dice dice(seed);
     const Direction direction = directions.at(seed % 3);
     const DType dtype = direction == Direction::Forward && dice.one_in(4)
@@ -112,6 +112,20 @@ TEST_P(Solvers, EachFamilyTakesItsOwnKindOfProblem) {
             << solver;
       }
     }
+  }
+}
+
+TEST_P(Solvers, Int8SumsAreExactPastTheIntegersOfF32) {
+  for (const int64_t channels : {16, 112, 256}) {
+    if (is_slow() && channels != 256) continue;
+    const Geometry geometry = {.channels = channels, .filters = 32, .pad = 1};
+    Dice dice(channels);
+    const auto large = [&](int64_t count) {
+      const Ints values = dice.rolls(count, 120, 127);
+      return Tensor::from_reals(DType::I8, {count}, std::vector<double>(values.begin(), values.end()));
+    };
+    const Tensors inputs = {large(36 * channels), large(channels * 9 * 32)};
+    EXPECT_GT(check_all(conv_problem(geometry, Direction::Forward, DType::I8), DType::I8, inputs).size(), 1);
   }
 }
 

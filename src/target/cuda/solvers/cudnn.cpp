@@ -203,6 +203,13 @@ class CudnnLaunch final : public Launch {
   std::optional<Descriptor> plan_;
 };
 
+/// For others the library offers engines that give wrong sums.
+bool suits_int8_engines(const ConvProblem& conv) {
+  return conv.is_plain_forward() && conv.x.is_dense() && conv.w.is_dense() && conv.conv.groups == 1 &&
+         conv.conv.window.rank() == 2 && known_multiple(conv.w.shape[0], 16) &&
+         known_multiple(conv.w.shape.back(), 16);
+}
+
 class CudnnSolver final : public Solver {
  public:
   CudnnSolver(Gpu& gpu, std::string_view name) : gpu_(gpu), entry_(*find_conv_solver(name)) {}
@@ -222,6 +229,8 @@ class CudnnSolver final : public Solver {
       return "needs one float type, or i8 into i32";
     if (conv->conv.window.rank() > 3) return "has more than three dimensions";
     if (!has_library_layouts(*conv)) return "needs dense tensors";
+    if (dtype == DType::I8 && !suits_int8_engines(*conv))
+      return "int8 needs two dimensions, one group, channels last and multiples of 16 of them";
     const std::optional<FusedForm> form = as_fused_form(conv->epilogue, conv->result_shape());
     if (!form || form->output != output || form->scale != 1 ||
         form->activation.value_or(Fn::Relu) != Fn::Relu) {
