@@ -31,6 +31,10 @@ def model(tmp_path):
     return save_model(tmp_path / "model.onnx", nodes, {"x": (F32, [4, 64, 28, 28])}, {"y": F32}, **weights)
 
 
+def candidates_in(log):
+    return re.findall(r"^  \w+.*: \S+ ms$", log, re.MULTILINE)
+
+
 def winners(result):
     return re.findall(r"Winning (\w+) solution: .* in \S+ ms, beats \S+ms", result.stderr)
 
@@ -46,7 +50,7 @@ def test_only_a_request_times_anything_and_only_once(ferrule, model, target):
     ]
     for flags in ([], ["--exhaustive-tune"]):
         log = ferrule("compile", model, target, *flags, env=TRACE).stderr
-        assert " ms\n" not in log
+        assert not candidates_in(log)
         assert "search 0.0ms" in log
     ferrule("verify", model, target)
 
@@ -57,7 +61,7 @@ def test_gemm_tuning_shows_its_counts(ferrule, model, target, counts, cold, hot)
     result = ferrule("compile", model, target, env=TRACE | counts | {"MIGRAPHX_ENABLE_HIP_GEMM_TUNING": "1"})
     assert f"Number of iterations for warmup/cold calls: {cold}\n" in result.stderr
     assert f"Number of iterations for tuning/hot calls:  {hot}\n" in result.stderr
-    assert len(re.findall(r"^  \w+.*: \S+ ms$", result.stderr, re.MULTILINE)) > 1
+    assert len(candidates_in(result.stderr)) > 1
     assert winners(result) == ["GEMM"]
 
 

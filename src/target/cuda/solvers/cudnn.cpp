@@ -203,13 +203,6 @@ class CudnnLaunch final : public Launch {
   std::optional<Descriptor> plan_;
 };
 
-/// For others the library offers engines that give wrong sums.
-bool suits_int8_engines(const ConvProblem& conv) {
-  return conv.is_plain_forward() && conv.x.is_dense() && conv.w.is_dense() && conv.conv.groups == 1 &&
-         conv.conv.window.rank() == 2 && known_multiple(conv.w.shape[0], 16) &&
-         known_multiple(conv.w.shape.back(), 16);
-}
-
 class CudnnSolver final : public Solver {
  public:
   CudnnSolver(Gpu& gpu, std::string_view name) : gpu_(gpu), entry_(*find_conv_solver(name)) {}
@@ -225,12 +218,10 @@ class CudnnSolver final : public Solver {
     if (conv == nullptr) return "not a convolution";
     const DType dtype = conv->input(0).dtype;
     const DType output = conv->result().dtype;
-    if (is_float(dtype) ? output != dtype : dtype != DType::I8 || output != DType::I32)
-      return "needs one float type, or i8 into i32";
+    // The library accepts int8 into int32, but its engine for that gives wrong sums.
+    if (!is_float(dtype) || output != dtype) return "needs one float type";
     if (conv->conv.window.rank() > 3) return "has more than three dimensions";
     if (!has_library_layouts(*conv)) return "needs dense tensors";
-    if (dtype == DType::I8 && !suits_int8_engines(*conv))
-      return "int8 needs two dimensions, one group, channels last and multiples of 16 of them";
     const std::optional<FusedForm> form = as_fused_form(conv->epilogue, conv->result_shape());
     if (!form || form->output != output || form->scale != 1 ||
         form->activation.value_or(Fn::Relu) != Fn::Relu) {
@@ -238,7 +229,6 @@ class CudnnSolver final : public Solver {
     }
     if (!form->bias && (form->residual || form->activation)) return "fuses nothing without a bias";
     if (form->bias && conv->direction != Direction::Forward) return "fuses nothing in a backward direction";
-    if (entry_.family != Family::ImplicitGemm && !is_float(dtype)) return "needs floats";
     if (entry_.family == Family::Fft && form->bias) return "fuses nothing";
     const Ints& strides = conv->conv.window.strides;
     if (entry_.family != Family::ImplicitGemm && std::ranges::count(strides, 1) != std::ssize(strides))

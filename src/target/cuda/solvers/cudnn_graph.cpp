@@ -14,8 +14,6 @@ cudnnDataType_t data_type(DType dtype) {
     case DType::BF16: return CUDNN_DATA_BFLOAT16;
     case DType::F32: return CUDNN_DATA_FLOAT;
     case DType::F64: return CUDNN_DATA_DOUBLE;
-    case DType::I8: return CUDNN_DATA_INT8;
-    case DType::I32: return CUDNN_DATA_INT32;
     default: fail<Declined>("cuDNN has no {}", name_of(dtype));
   }
 }
