@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-add_library(ferrule_test_support STATIC ${support_sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
+add_library(ferrule_test_support STATIC ${support_sources})
 target_include_directories(ferrule_test_support PUBLIC .)
 target_link_libraries(ferrule_test_support PUBLIC ferrule_ops GTest::gtest)
 add_library(ferrule_test_main OBJECT main.cpp)
