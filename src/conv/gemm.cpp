@@ -67,6 +67,8 @@ class Im2col {
       : conv_(conv), fast_math_(fast_math), terms_(terms), way_(std::move(way)), help_(help) {}
 
   Recipe write() && {
+    recipe_.slices = terms_.slices;
+    if (!terms_.slices.empty()) recipe_.detail = format("{} slices", slice_count(terms_.slices));
     const bool widens = help_.operands != conv_.x.dtype;
     while (widens && !known_le(product(extents_of(way_.depth)), longest_exact_sum)) {
       parts_.push_back(way_.depth.front());
@@ -162,14 +164,36 @@ class Im2colSolver final : public ProductSolver {
     // The other directions have the same three matrices.
     const Problem product =
         plain_product(operand_type(conv), conv.conv.groups, pixels, patch, filters, problem.fast_math);
-    return stages_ms(problem, product, 2,
-                     static_cast<double>(typical(patch_bytes(conv))) + byte_count(problem));
+    const Terms terms = sliced_terms(conv, "");
+    const int64_t slices = slice_count(terms.slices);
+    const auto patches = static_cast<double>(typical(patch_bytes(conv, terms)) * slices);
+    return stages_ms(problem, product, static_cast<int>(3 * slices - 1), patches + byte_count(problem));
   }
 
  private:
-  static Dim patch_bytes(const ConvProblem& conv) {
-    return conv.y.shape[0] * product(spatial(conv.y.shape)) * product(spatial(conv.w.shape)) *
-           conv.x.shape.back() * byte_size(conv.x.dtype);
+  /// The variant whose slices are as thin as can be.
+  static constexpr std::string_view thin = "sliced";
+
+  /// Of one slice.
+  Dim patch_bytes(const ConvProblem& conv, const Terms& terms) const {
+    const DType dtype = conv.direction == Direction::BackwardData ? sum_type(conv) : operand_type(conv);
+    return product(extents_of(joined({{terms.image}, terms.places, terms.taps}))) * conv.x.shape.back() *
+           byte_size(dtype);
+  }
+
+  Terms sliced_terms(const ConvProblem& conv, std::string_view variant) const {
+    const int64_t most_bytes = variant == thin ? 0 : workspace_limit / 2;
+    Terms terms(conv);
+    while (known_lt(most_bytes, patch_bytes(conv, terms))) {
+      if (!terms.slice(conv.direction)) break;
+    }
+    return terms;
+  }
+
+  std::vector<std::string> variants(const ConvProblem& conv, bool /*fast_math*/,
+                                    Effort effort) const override {
+    if (effort != Effort::Tune || sliced_terms(conv, thin).slices == sliced_terms(conv, "").slices) return {};
+    return {std::string(thin)};
   }
 
   DType operand_type(const ConvProblem& conv) const {
@@ -180,14 +204,15 @@ class Im2colSolver final : public ProductSolver {
   }
 
   Refusal why_not(const ConvProblem& conv, bool /*fast_math*/) const override {
-    if (patch_bytes(conv) == 0 || conv.w.shape[0] == 0) return "an operand is empty";
-    if (known_lt(workspace_limit, patch_bytes(conv))) return "its workspace would pass 2 GiB";
+    if (product(conv.y.shape) == 0 || product(conv.w.shape) == 0) return "an operand is empty";
+    if (known_lt(workspace_limit, patch_bytes(conv, sliced_terms(conv, ""))))
+      return "its workspace would pass 2 GiB";
     return std::nullopt;
   }
 
   /// The attempt with the least help that gets a quick product.
-  Recipe recipe(const ConvProblem& conv, bool fast_math, const std::string& /*variant*/) const override {
-    const Terms terms(conv);
+  Recipe recipe(const ConvProblem& conv, bool fast_math, const std::string& variant) const override {
+    const Terms terms = sliced_terms(conv, variant);
     const std::vector<Arrangement> ways = arrangements(conv, terms);
     const DType operands = operand_type(conv);
     const DType wide = operands == conv.x.dtype ? sum_type(conv) : operands;

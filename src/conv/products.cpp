@@ -51,6 +51,25 @@ Terms::Terms(const ConvProblem& conv) {
   result_point = point_of(conv.result());
 }
 
+bool Terms::slice(Direction direction) {
+  constexpr int64_t most_slices = 1 << 14;
+  if (direction == Direction::BackwardWeights) return false;
+  Dim* variable = &image;
+  for (size_t axis = 0; direction == Direction::Forward && *variable == 0 && axis + 1 < places.size(); ++axis)
+    variable = &places[axis];
+  if (*variable == 0 || !variable->extent().is_constant()) return false;
+  const int64_t extent = variable->extent().value();
+  if (extent > most_slices / slice_count(slices)) return false;
+
+  const Dim symbol = slices.emplace_back(Dim::symbol(format("<slice {}>", slices.size()), {0, extent - 1}));
+  const auto replace = [&](Dim& dim) { dim = substitute(dim, *variable, symbol); };
+  replace(input0.offset);
+  std::ranges::for_each(input0.guards, replace);
+  std::ranges::for_each(result_point, replace);
+  *variable = 0;
+  return true;
+}
+
 Dims Arrangement::result_variables() const { return joined({batch, rows, columns}); }
 
 Dims Arrangement::result_shape() const {

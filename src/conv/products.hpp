@@ -21,6 +21,11 @@ struct Access {
 struct Terms {
   explicit Terms(const ConvProblem& conv);
 
+  /// Turns the outermost variable of the pixels into a symbol, one of the `slices`.
+  /// False if there is none: slices must write different results, and have a known and modest number.
+  bool slice(Direction direction);
+
+  Dims slices;
   Dim image, group, filter, channel;
   Dims places, taps;
   Access input0, input1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <mutex>
+#include <ranges>
 
 namespace ferrule::conv {
 namespace {
@@ -127,12 +128,20 @@ class StagedKernel final : public Kernel {
     if (offsets.back() > workspace_limit) throw Declined("its workspace would pass 2 GiB");
 
     std::vector<std::string> details = {recipe_.detail};
-    for (size_t i = 0; i < kernels_.size(); ++i) {
-      const Stage& stage = recipe_.stages[i];
-      auto [bound, solver] = kernels_[i]->bind(bindings);
-      if (&stage.problem == recipe_.product()) details.emplace_back(solver->name());
-      if (&stage.problem == recipe_.product() || kernels_.size() == 1) details.push_back(bound->detail());
-      launch->stages.push_back({std::move(bound), stage.output, {stage.input0, stage.input1}});
+    Bindings with_slice = bindings;
+    for (int64_t slice = 0; slice < slice_count(recipe_.slices); ++slice) {
+      for (int64_t rest = slice; const Dim symbol : recipe_.slices | std::views::reverse) {
+        with_slice[std::string(symbol.symbol_name())] = rest % slice_count({symbol});
+        rest /= slice_count({symbol});
+      }
+      for (size_t i = 0; i < kernels_.size(); ++i) {
+        const Stage& stage = recipe_.stages[i];
+        auto [bound, solver] = kernels_[i]->bind(with_slice);
+        const bool is_product = &stage.problem == recipe_.product();
+        if (slice == 0 && is_product) details.emplace_back(solver->name());
+        if (slice == 0 && (is_product || kernels_.size() == 1)) details.push_back(bound->detail());
+        launch->stages.push_back({std::move(bound), stage.output, {stage.input0, stage.input1}});
+      }
     }
     std::erase(details, "");
     launch->description = join(details);
@@ -145,6 +154,12 @@ class StagedKernel final : public Kernel {
 };
 
 }  // namespace
+
+int64_t slice_count(const Dims& symbols) {
+  int64_t count = 1;
+  for (const Dim symbol : symbols) count *= symbol.bounds().max + 1;
+  return count;
+}
 
 Buffer Recipe::add_temporary(Type type) {
   temporaries.push_back(std::move(type));

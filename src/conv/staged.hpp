@@ -22,6 +22,8 @@ struct Stage {
 struct Recipe {
   std::vector<Stage> stages = {};
   std::vector<Type> temporaries = {};
+  /// Symbols in the stages' offsets. All the stages run for each value in their bounds.
+  Dims slices = {};
   /// Leads the launch's `detail`.
   std::string detail = {};
 
@@ -29,6 +31,8 @@ struct Recipe {
   /// The one stage that is a matrix product, or null.
   const Problem* product() const;
 };
+
+int64_t slice_count(const Dims& symbols);
 
 /// Who does a recipe's product. With no name, it is the best solver that does not decline.
 struct ProductChoice {

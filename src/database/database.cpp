@@ -53,7 +53,7 @@ void save_records(std::span<const Record> records) {
                  quote(record.problem), *flaw);
     }
   }
-  with_user_database([&] { save_user_records(records); });
+  if (!records.empty()) with_user_database([&] { save_user_records(records); });
   with_problem_cache([&](const std::string& path) { save_cached_records(path, records); });
 }
 

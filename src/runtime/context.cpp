@@ -52,8 +52,10 @@ struct Context::Binding {
     fault_memory = device.allocate_shared(static_cast<int64_t>(steps.size() * sizeof(Fault)));
     faults = {static_cast<Fault*>(fault_memory.get()), steps.size()};
     for (size_t step = 0; step < steps.size(); ++step) {
-      const auto* region = plan.steps[step].problem.as<Region>();
-      if (region != nullptr && region->has(Code::Lookup)) indexing_steps.push_back(step);
+      const Problem& problem = plan.steps[step].problem;
+      const auto* region = problem.as<Region>();
+      if (region != nullptr ? region->has(Code::Lookup) : problem.as<PlainProblem>() != nullptr)
+        indexing_steps.push_back(step);
     }
   }
 

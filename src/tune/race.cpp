@@ -142,14 +142,20 @@ Race::Result Race::run(const Solver& solver, const std::vector<std::string>& con
       if (!is_complete || is_late || is_outrun || without_gain >= limits.patience.value_or(INT64_MAX)) break;
     }
     std::string outcome;
+    const auto pass_over = [&](const Error& error, const std::exception_ptr& refusal) {
+      if (!first_refusal) first_refusal = refusal;
+      outcome = format("not timed: {}", error.what());
+    };
     try {
       const double ms = results.emplace_back(try_out(solver, configuration, std::min(best_ms, rival_ms))).ms;
       without_gain = ms < best_ms ? 0 : without_gain + 1;
       best_ms = std::min(best_ms, ms);
       outcome = format("{:g} ms", ms);
     } catch (const Declined& refusal) {
-      if (!first_refusal) first_refusal = std::current_exception();
-      outcome = format("not timed: {}", refusal.what());
+      pass_over(refusal, std::current_exception());
+    } catch (const RunError& error) {
+      log(LogLevel::Warning, "{} failed, and is passed over: {}", label(solver, configuration), error.what());
+      pass_over(error, std::make_exception_ptr(Declined(error.what())));
     }
     if (controls_.trace) write_log(LogLevel::Info, format("  {}: {}", label(solver, configuration), outcome));
   }

@@ -79,6 +79,8 @@ struct Entrant {
   /// Over the implied size limit: used only if nothing else works.
   bool is_reserve = false;
   bool has_declined = false;
+  /// How it failed the check in this search.
+  std::optional<std::string> wrongness = std::nullopt;
 
   const Solver& solver() const { return *candidate.solver; }
   bool has_time() const { return candidate.basis != Candidate::Basis::Estimate; }
@@ -98,6 +100,7 @@ class Search {
     recall(Store::User, Candidate::Basis::UserDatabase);
     if (policy_.reads_shipped) recall(Store::Shipped, Candidate::Basis::ShippedDatabase);
     if (policy_.effort != Effort::Immediate) time_entrants();
+    if (text_setting(Setting::ProblemCache)) fill_problem_cache();
   }
 
   Ranking ranking() && {
@@ -149,13 +152,23 @@ class Search {
                            record.library == solver.library();
         if (!holds || entrant.has_time() || entrant.has_declined) continue;
         if (record.configuration == wrong_output) {
-          if (!policy_.times_again) decline(entrant, "an earlier search found its output wrong");
+          if (!policy_.times_again && policy_.effort != Effort::Tune)
+            decline(entrant, "an earlier search found its output wrong; tuning checks it again");
           continue;
         }
         entrant.candidate = {&solver, record.configuration,   record.ms,
                              basis,   record.workspace_bytes, entrant.candidate.note};
         entrant.is_tuned = record.is_tuned;
       }
+    }
+  }
+
+  /// The cache is for handing on, so it gets what the user's database already knew, and exists even if empty.
+  void fill_problem_cache() const {
+    save_records({});
+    for (const Entrant& entrant : entrants_) {
+      if (entrant.candidate.basis == Candidate::Basis::UserDatabase)
+        save(entrant.candidate, entrant.is_tuned);
     }
   }
 
@@ -179,7 +192,7 @@ class Search {
   }
 
   bool needs_timing(const Entrant& entrant) const {
-    if (entrant.has_declined) return false;
+    if (entrant.has_declined || entrant.wrongness) return false;
     if (!entrant.has_time() || policy_.times_again) return true;
     if (policy_.effort == Effort::Tune) return !entrant.is_tuned || policy_.tunes_again;
     return policy_.verifies_shipped && entrant.candidate.basis == Candidate::Basis::ShippedDatabase;
@@ -211,6 +224,7 @@ class Search {
 
   std::vector<std::string> configurations_of(const Entrant& entrant, Effort effort) const {
     std::vector<std::string> all = {""};
+    if (effort == Effort::Immediate) return all;
     // A find keeps what tuning found, and a tuning that may be cut short starts with it.
     if (entrant.is_tuned && effort == Effort::Find) return {entrant.candidate.configuration};
     if (!entrant.candidate.configuration.empty()) all.push_back(entrant.candidate.configuration);
@@ -222,7 +236,7 @@ class Search {
   }
 
   /// Throws Declined.
-  void time_entrant(Entrant& entrant, double best_ms) {
+  void time_entrant(Entrant& entrant, double best_ms, Effort effort) {
     if (!race_) {
       race_.emplace(problem_, target_, controls_);
       trace("Benchmarking: " + key_);
@@ -234,35 +248,67 @@ class Search {
       if (result->best.ms > entrant.candidate.ms * verified_factor) result.reset();
     }
     if (!result) {
-      const Effort effort = policy_.verifies_shipped ? Effort::Tune : policy_.effort;
-      result = race_->run(solver, configurations_of(entrant, effort), best_ms, policy_.limits);
+      result =
+          race_->run(solver, configurations_of(entrant, policy_.verifies_shipped ? Effort::Tune : effort),
+                     best_ms, policy_.limits);
       if (effort == Effort::Tune) entrant.is_tuned = result->is_complete;
     }
     entrant.candidate = result->best;
     save(entrant.candidate, entrant.is_tuned);
   }
 
-  /// In the cost model's order, so that a good time exists by when the slow solvers come up.
   void time_entrants() {
-    for (Entrant& entrant : entrants_) {
-      if (!needs_timing(entrant)) continue;
-      const double best_ms = best_ms_besides(entrant);
-      if (std::optional<std::string> reason = reason_to_skip(entrant, best_ms)) {
-        if (race_) trace(format("  {}: not timed: {}", entrant.solver().name(), *reason));
-        entrant.candidate.note = std::move(*reason);
-        continue;
+    // In the cost model's order, so that a good time exists by when the slow solvers come up.
+    std::vector<Entrant*> order;
+    for (Entrant& entrant : entrants_) order.push_back(&entrant);
+    if (policy_.effort == Effort::Tune && policy_.limits.should_stop) {
+      // Time may run out, so each solver first shows its default, and the quickest are tuned first.
+      for (Entrant& entrant : entrants_) {
+        if (!entrant.has_time()) consider(entrant, Effort::Immediate);
       }
-      try {
-        time_entrant(entrant, best_ms);
-      } catch (const WrongOutput& reason) {
-        decline(entrant, reason.what());
-        save({&entrant.solver(), std::string(wrong_output)}, false);
-      } catch (const Declined& reason) {
-        decline(entrant, reason.what());
-      }
+      std::ranges::stable_sort(order, {}, [](const Entrant* entrant) {
+        return entrant->has_time() ? entrant->candidate.ms : HUGE_VAL;
+      });
     }
+    for (Entrant* entrant : order) consider(*entrant, policy_.effort);
+    judge_the_wrong();
     ranking_.timed = race_ ? static_cast<int>(race_->timed().size()) : 0;
     if (ranking_.timed > 1) hold_final();
+  }
+
+  /// With `Effort::Immediate` it times the default alone.
+  void consider(Entrant& entrant, Effort effort) {
+    if (!needs_timing(entrant)) return;
+    const double best_ms = best_ms_besides(entrant);
+    if (std::optional<std::string> reason = reason_to_skip(entrant, best_ms)) {
+      if (race_ && effort == policy_.effort)
+        trace(format("  {}: not timed: {}", entrant.solver().name(), *reason));
+      entrant.candidate.note = std::move(*reason);
+      return;
+    }
+    try {
+      time_entrant(entrant, best_ms, effort);
+    } catch (const WrongOutput& reason) {
+      entrant.wrongness = reason.what();
+    } catch (const Declined& reason) {
+      decline(entrant, reason.what());
+    }
+  }
+
+  /// If no solver passes, it is the check that does not suit the problem.
+  void judge_the_wrong() {
+    const bool some_passed = std::ranges::any_of(
+        entrants_, [](const Entrant& entrant) { return entrant.has_time() && !entrant.wrongness; });
+    for (Entrant& entrant : entrants_) {
+      if (!entrant.wrongness) continue;
+      if (some_passed) {
+        decline(entrant, *entrant.wrongness);
+        save({&entrant.solver(), std::string(wrong_output)}, false);
+      } else {
+        log(LogLevel::Warning, "no solver passes the search's check, so none is timed or barred; {}: {}",
+            entrant.solver().name(), *entrant.wrongness);
+      }
+    }
   }
 
   /// The first that was timed, which is what runs without a search, meets the few that seem to beat it.
@@ -329,12 +375,12 @@ std::string_view name_of(Candidate::Basis basis) {
 
 void Ranking::fail_for_lack_of_solver(const Problem& problem) const {
   const bool is_conv = problem.as<ConvProblem>() != nullptr;
-  const bool blames_settings = std::ranges::any_of(exclusions, &Exclusion::by_setting);
   std::vector<std::string> reasons;
-  for (const Exclusion& exclusion : exclusions) {
-    if (blames_settings ? !exclusion.by_setting : is_conv != family_of(*exclusion.solver).has_value())
-      continue;
-    reasons.push_back(format("{}: {}", exclusion.solver->name(), exclusion.reason));
+  for (const bool by_setting : {true, false}) {
+    for (const Exclusion& exclusion : exclusions) {
+      if (exclusion.by_setting == by_setting && is_conv == family_of(*exclusion.solver).has_value())
+        reasons.push_back(format("{}: {}", exclusion.solver->name(), exclusion.reason));
+    }
   }
   for (const Candidate& candidate : candidates)
     reasons.push_back(format("{}: declined these sizes", candidate.solver->name()));

@@ -82,16 +82,55 @@ Ints choose_positions(const Shape& shape, int64_t wanted) {
   return positions;
 }
 
-Trial::Errors errors_between(const std::vector<double>& actual, const std::vector<double>& expected) {
-  double squares = 0, worst = 0, largest = std::numeric_limits<double>::min();
+/// Values that `dtype` cannot hold count as its largest, and it rounds the tiniest in steps of a fixed size.
+Trial::Errors errors_between(const std::vector<double>& actual, const std::vector<double>& expected,
+                             DType dtype) {
+  const double most = is_float(dtype) ? largest_finite(dtype) : HUGE_VAL;
+  // About the smallest normal number.
+  double largest = 4 / std::min(most, std::numeric_limits<double>::max());
+  double squares = 0, worst = 0;
   for (size_t i = 0; i < actual.size(); ++i) {
-    const double difference = std::abs(actual[i] - expected[i]);
-    squares += difference * difference;
-    worst = std::max(worst, difference);
-    largest = std::max({largest, std::abs(actual[i]), std::abs(expected[i])});
+    const double got = std::clamp(actual[i], -most, most), wanted = std::clamp(expected[i], -most, most);
+    squares += (got - wanted) * (got - wanted);
+    worst = std::max(worst, std::abs(got - wanted));
+    largest = std::max({largest, std::abs(got), std::abs(wanted)});
   }
   const double rms = std::sqrt(squares / static_cast<double>(std::max<size_t>(actual.size(), 1))) / largest;
   return {rms, std::isnan(rms) ? rms : worst / largest, std::ssize(actual)};
+}
+
+/// Errors are relative to the largest result, which among a few may be a sum that has cancelled by chance.
+/// Then the data is drawn several times, and the draw with the largest result is kept.
+Tensors complete_inputs(const Contraction& contraction, Tensors given) {
+  const Types types = input_types(contraction);
+  given.resize(types.size());
+  const auto draw = [&](uint64_t number) {
+    Tensors inputs;
+    for (size_t slot = 0; slot < types.size(); ++slot) {
+      const int64_t size = types[slot].size().value();
+      // Keeps sums near 1, where every activation has a slope and no narrow float overflows.
+      const double scale = slot == 1 ? 2 / std::sqrt(contraction.depth()) : 1;
+      const Tensor& tensor = given[slot];
+      FERRULE_ASSERT(tensor.size() == 0 || (tensor.size() >= size && tensor.dtype() == types[slot].dtype));
+      inputs.push_back(tensor.size() > 0 ? tensor.reshaped({tensor.size()})
+                                         : random_tensor(types[slot].dtype, size, number << 8 | slot, scale));
+    }
+    return inputs;
+  };
+  constexpr int64_t few = 16, draws = 6;
+  if (element_count(contraction.shape) > few) return draw(0);
+  Tensors best;
+  double largest = -1;
+  for (int number = 0; number < draws; ++number) {
+    const Tensors inputs = draw(number);
+    for (const double value :
+         expected_at(contraction, inputs, choose_positions(contraction.shape, few)).values) {
+      if (std::abs(value) <= largest) continue;
+      largest = std::abs(value);
+      best = inputs;
+    }
+  }
+  return best;
 }
 
 }  // namespace
@@ -188,19 +227,9 @@ struct Trial::State {
 
 Trial::Trial(const Problem& problem, Target& target, Tensors given)
     : state_(std::make_unique<State>(problem, target)) {
-  const Types types = input_types(state_->contraction);
-  given.resize(types.size());
-  for (size_t slot = 0; slot < types.size(); ++slot) {
-    const int64_t size = types[slot].size().value();
-    // Keeps sums near 1, where every activation has a slope and no narrow float overflows.
-    const double scale = slot == 1 ? 2 / std::sqrt(state_->contraction.depth()) : 1;
-    const Tensor& tensor = given[slot];
-    FERRULE_ASSERT(tensor.size() == 0 || (tensor.size() >= size && tensor.dtype() == types[slot].dtype));
-    state_->inputs.push_back(tensor.size() > 0 ? tensor.reshaped({tensor.size()})
-                                               : random_tensor(types[slot].dtype, size, slot, scale));
-  }
-  state_->forms.resize(types.size());
-  state_->addresses.resize(types.size());
+  state_->inputs = complete_inputs(state_->contraction, std::move(given));
+  state_->forms.resize(state_->inputs.size());
+  state_->addresses.resize(state_->inputs.size());
 }
 
 Trial::~Trial() = default;
@@ -236,7 +265,7 @@ Trial::Errors Trial::check(double operations) {
         expected_at(state.contraction, state.inputs, choose_positions(state.contraction.shape, wanted));
   }
   const Expected& expected = state.expected.at(wanted);
-  return errors_between(state.sample_output(expected.offsets).to_reals(), expected.values);
+  return errors_between(state.sample_output(expected.offsets).to_reals(), expected.values, state.output_type);
 }
 
 double Trial::time(int cold, int hot) {

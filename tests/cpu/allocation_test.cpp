@@ -30,14 +30,14 @@ TEST(Launches, OurSolversAllocateNothing) {
                               %a = conv[pad_before=[1, 1], pad_after=[1, 1]](%x, f32[32, 3, 3, 32]{random 1})
                               %b = conv[strides=[2, 2], pad_before=[1, 1]](%a, f32[32, 3, 3, 32]{random 2})
                               output y = softmax[3](attention(%b, %b, %b)))";
-  Context context(compile_for_cpu(text, "onednn,ConvImplicitGemmOneDnn"));
-  context.run(random_inputs(parse_graph(text)));
+  const auto context = run_on_cpu(text, random_inputs(parse_graph(text)), "onednn,ConvImplicitGemmOneDnn");
   std::set<std::string_view> solvers;
-  for (const BoundStep& step : context.steps()) solvers.insert(step.solver);
-  ASSERT_EQ(solvers, (std::set<std::string_view>{"attention", "gemm", "tiles", "ConvWinogradPanels"}));
+  for (const BoundStep& step : context->steps()) solvers.insert(step.solver);
+  ASSERT_EQ(solvers, (std::set<std::string_view>{"attention", "ConvImplicitGemmPanels", "tiles",
+                                                 "ConvWinogradPanels"}));
 
   const int64_t before = allocations;
-  context.launch();
+  context->launch();
   EXPECT_EQ(allocations, before);
 }
 

@@ -14,14 +14,14 @@ std::string typed(std::string text, std::string_view dtype) {
   return text;
 }
 
-constexpr std::string_view library = "onednn,ConvImplicitGemmOneDnn";
+constexpr std::string_view others = "onednn,ConvImplicitGemmOneDnn,ConvDirectDepthwise,ConvDirectNaive";
 constexpr std::string_view own = "gemm,ConvImplicitGemmPanels";
 
 void expect_matches(const std::string& text) {
   const bool is_conv = text.find("conv[") != std::string::npos;
   for (const std::string_view dtype : {"f32", "f16", "bf16"}) {
     expect_matches_reference(typed(text, dtype),
-                             {.solver = is_conv ? "ConvImplicitGemmPanels" : "gemm", .without = library});
+                             {.solver = is_conv ? "ConvImplicitGemmPanels" : "gemm", .without = others});
     expect_matches_reference(typed(text, dtype), {.solver = "", .without = own});
   }
 }
@@ -105,7 +105,7 @@ TEST(Conv, AFusedReluKeepsANan) {
   for (const std::string& text : {residual_block("[32, 3, 3, 32]", 1), residual_block("[32, 3, 3, 1]", 32)}) {
     expect_matches_reference(typed(text, "f32"), {.solver = "", .without = own, .inputs = {x}});
     expect_matches_reference(typed(text, "f32"),
-                             {.solver = "ConvImplicitGemmPanels", .without = library, .inputs = {x}});
+                             {.solver = "ConvImplicitGemmPanels", .without = others, .inputs = {x}});
   }
 }
 
@@ -119,7 +119,7 @@ TEST(Conv, WinogradRunsOnlyUnderFastMath) {
     const std::string text =
         format("input %x: f32{}\noutput y = conv[strides=[1, 1], {}](%x, f32{}{{random 1}})", x, pads, w);
     expect_matches_reference(text, {.solver = "ConvWinogradPanels", .fast_math = true});
-    expect_matches_reference(text, {.solver = "ConvImplicitGemmPanels", .without = library});
+    expect_matches_reference(text, {.solver = "ConvImplicitGemmPanels", .without = others});
   }
   expect_matches_reference(typed(residual_block("[32, 3, 3, 32]", 1), "f32"),
                            {.solver = "ConvWinogradPanels", .fast_math = true});

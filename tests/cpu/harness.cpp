@@ -62,9 +62,12 @@ void expect_matches_reference(const std::string& text, const Conditions& conditi
   }
 }
 
-std::shared_ptr<const Program> compile_for_cpu(const std::string& text, std::string_view without) {
+std::unique_ptr<Context> run_on_cpu(const std::string& text, const Tensors& inputs,
+                                    std::string_view without) {
   const WithoutSolver disabled(without);
-  return compile_for(text, {cpu::supported_simd().front(), 2}, true);
+  auto context = std::make_unique<Context>(compile_for(text, {cpu::supported_simd().front(), 2}, true));
+  context->run(inputs);
+  return context;
 }
 
 }  // namespace ferrule

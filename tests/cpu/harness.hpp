@@ -20,7 +20,8 @@ struct Conditions {
 /// three. Each must match the reference loops, and our own solvers must give the same bits on any threads.
 void expect_matches_reference(const std::string& text, const Conditions& conditions = {});
 
-/// For the best instruction set and two threads, under fast math.
-std::shared_ptr<const Program> compile_for_cpu(const std::string& text, std::string_view without = {});
+/// For the best instruction set and two threads, under fast math, and run once.
+std::unique_ptr<Context> run_on_cpu(const std::string& text, const Tensors& inputs,
+                                    std::string_view without = {});
 
 }  // namespace ferrule

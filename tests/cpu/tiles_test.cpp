@@ -153,17 +153,17 @@ TEST(Tiles, AnIndexOutOfRangeIsReported) {
     const Tensor table = random_tensor(DType::F32, {extent}, 1);
     for (const int64_t index : {extent, -extent - 1, INT64_MIN}) {
       const Tensor indices = Tensor::from_integers(DType::I64, {3}, {-1, index, 0});
-      EXPECT_TRUE(fails_with<RunError>(std::to_string(index), [&] {
-        Context(compile_for_cpu(text)).run({table, indices});
-      }));
+      EXPECT_TRUE(fails_with<RunError>(std::to_string(index), [&] { run_on_cpu(text, {table, indices}); }));
     }
   }
 }
 
 TEST(Tiles, ContractionsOfOtherTypes) {
   expect_matches("input %a: i32[9, 40]\ninput %b: i32[40, 70]", "relu(matmul(%a, %b))");
-  expect_matches("input %x: f64[1, 9, 8, 6]\ninput %w: f64[4, 3, 3, 3]",
-                 "conv[strides=[1, 2], pad_before=[1, 1], groups=2](%x, %w)");
+  expect_matches_reference(R"(input %x: f64[1, 9, 8, 6]
+                              input %w: f64[4, 3, 3, 3]
+                              output y = conv[strides=[1, 2], pad_before=[1, 1], groups=2](%x, %w))",
+                           {.solver = "ConvDirectNaive"});
 }
 
 }  // namespace

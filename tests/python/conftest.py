@@ -78,3 +78,14 @@ def ferrule():
     if not BINARY.exists():
         pytest.fail(f"{BINARY} is missing: run `make build`")
     return run_ferrule
+
+
+@pytest.fixture(scope="session")
+def start_ferrule(ferrule):
+    """Starts the command without waiting for it. Its stdout is a pipe."""
+
+    def start(*args, env=None):
+        environment = command_environment() | (env or {})
+        return subprocess.Popen([BINARY, *map(str, args)], env=environment, stdout=subprocess.PIPE, text=True)
+
+    return start

@@ -79,7 +79,7 @@ def test_listing_and_summary(ferrule, tmp_path):
         for name, ms in sorted(groups.items(), key=lambda group: -sum(group[1]))
     ]
     assert_reads(summary, expected)
-    assert list(report["setup_ms"]) == ["import", "start_device", "compile", "bind", "weights"]
+    assert list(report["setup_ms"]) == ["import", "start_device", "compile", "search", "bind", "weights"]
     assert report["target"] == "cpu" and report["device"]
     assert report["weight_bytes"] >= 3 * 16 * 16 * 4 and report["scratch_bytes"] > 0
 

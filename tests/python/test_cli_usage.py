@@ -8,7 +8,8 @@ import pytest
 from cli_support import layers_model, refusal
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-COMMANDS = ["run", "perf", "time", "verify", "test", "compile", "read", "params", "onnx", "op", "settings"]
+COMMANDS = ["run", "perf", "time", "verify", "test", "compile", "tune", "explain"]
+COMMANDS += ["conv", "convfp16", "convbfp16", "convint8", "read", "params", "onnx", "op", "db", "settings"]
 
 
 def test_help_lists_the_commands(ferrule):
@@ -67,9 +68,7 @@ def test_wrong_call(ferrule, words, cause):
     assert cause in refusal(ferrule, *words.split())
 
 
-@pytest.mark.parametrize(
-    "flag", ["--int8", "--fp8", "--tf", "--binary", "--exhaustive-tune", "--mlir", "--cpp", "--load-arg"]
-)
+@pytest.mark.parametrize("flag", ["--int8", "--fp8", "--tf", "--binary", "--mlir", "--cpp", "--load-arg"])
 def test_missing_feature_is_refused_by_name(ferrule, flag):
     assert refusal(ferrule, "perf", "--test", flag).startswith(f"error: {flag}: ")
 
@@ -136,7 +135,7 @@ def test_malformed_setting(ferrule, name, value):
         ("FERRULE_CACHEDIR", "warning: FERRULE_CACHEDIR is not a setting; did you mean FERRULE_CACHE_DIR?"),
         ("MIGRAPHX_DISABLE_MLIR", "warning: MIGRAPHX_DISABLE_MLIR has no effect: Ferrule has no MLIR"),
         ("MIGRAPHX_NSTREAMS", "warning: MIGRAPHX_NSTREAMS has no effect"),
-        ("MIOPEN_FIND_MODE", "warning: MIOPEN_FIND_MODE has no effect"),
+        ("MIOPEN_LOG_LEVEL", "warning: MIOPEN_LOG_LEVEL has no effect"),
         ("MIGRAPHX_TIME_PASSES", 'Setting: MIGRAPHX_TIME_PASSES="1"'),
     ],
 )

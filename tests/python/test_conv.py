@@ -111,6 +111,9 @@ def test_results_match_numpy(conv, tmp_path, target, mode, layout):
         ("convfp16 -n 2 -c 32 -H 16 -W 16 -k 32 -g 32 -u 2 -v 2 -z same -b 1 -I NHWC -f NHWC -O NHWC", 4),
         ("convint8 -n 2 -c 32 -H 9 -W 9 -k 16 -p 1 -q 1", 1),
         ("convint8 -n 1 -c 256 -H 9 -W 9 -k 16 -I NHWC -f NHWC -O NHWC -F 1 -s 1", 1),
+        # A lone result, which random terms could cancel.
+        ("conv -n 1 -c 16 -k 1 -H 4 -W 4 -y 4 -x 4 -F 1", 1),
+        ("conv -n 3 -c 1 -k 1 -H 2 -W 2 -y 1 -x 1 -p 1 -q 1 -I NHWC -O NHWC", 3),
         ("conv --spatial_dim 1 -n 3 -c 5 -W 40 -k 7 -x 5 -j 2", 3),
         ("conv -n 2 -c 8 -H 6 -W 6 -k 4 -u 2 -v 2 -Y 1 -X 1 -m trans -b 1 -I NHWC", 4),
     ],
@@ -150,6 +153,18 @@ def test_only_the_first_find_times_anything(conv, tmp_path):
 def test_find_only_solver(conv):
     result = conv(ORDINARY, MIOPEN_DEBUG_FIND_ONLY_SOLVER="ConvGemm1x1;4")
     assert solvers_in(result) == ["ConvGemmIm2col"] * 3
+
+
+def test_the_error_says_why_the_solver_asked_for_refused(ferrule):
+    message = refusal(ferrule, "conv", "--cpu", env={"MIOPEN_DEBUG_FIND_ONLY_SOLVER": "3"}, status=1)
+    assert "ConvGemm1x1: needs one tap" in message
+
+
+def test_onednn_takes_narrow_floats_on_any_processor(conv):
+    if "ConvImplicitGemmOneDnn" not in conv(f"{ORDINARY} -S 0").stdout:
+        pytest.skip("built without oneDNN")
+    result = conv(f"{ORDINARY} -b 1 -S 7", "convfp16", ONEDNN_MAX_CPU_ISA="AVX2")
+    assert solvers_in(result) == ["ConvImplicitGemmOneDnn"] * 3
 
 
 @pytest.mark.parametrize(

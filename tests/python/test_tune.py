@@ -3,13 +3,11 @@
 import json
 import re
 import signal
-import subprocess
 
 import numpy as np
 import pytest
 from cli_support import F32, node, refusal, save_model
-
-from tests.python.conftest import BINARY, command_environment
+from onnx import TensorProto
 
 TARGETS = ["--cpu", pytest.param("--gpu", marks=pytest.mark.gpu)]
 TRACE = {"MIGRAPHX_TRACE_BENCHMARKING": "2"}
@@ -92,6 +90,30 @@ def test_tune_then_explain(ferrule, model, target):
     assert "excluded ConvGemmIm2col: MIOPEN_DEBUG_CONV_GEMM=0" in after
 
 
+def test_the_problem_cache_is_created_and_gets_what_was_known(ferrule, model, tmp_path):
+    cache = tmp_path / "cache.json"
+    ferrule("compile", model, "--cpu", env={"MIGRAPHX_PROBLEM_CACHE": str(cache)})
+    assert json.loads(cache.read_text())["records"] == []
+    ferrule("compile", model, "--cpu", env={"MIOPEN_FIND_MODE": "HYBRID"})
+    ferrule("compile", model, "--cpu", env={"MIGRAPHX_PROBLEM_CACHE": str(cache)})
+    assert (
+        len(json.loads(cache.read_text())["records"]) == len(ferrule("db", "export").stdout.splitlines()) - 2
+    )
+
+
+@pytest.mark.parametrize(("depth", "columns", "factor"), [(64, 64, 32767), (64, 64, 1e-6), (1849, 1, 1)])
+def test_results_that_overflow_vanish_or_cancel_are_not_called_wrong(
+    ferrule, tmp_path, depth, columns, factor
+):
+    dtype, onnx_type = (np.float32, F32) if factor == 1 else (np.float16, TensorProto.FLOAT16)
+    nodes = [node("MatMul", "x w", "p"), node("Mul", "p factor", "y")]
+    inputs = {"x": (onnx_type, [1, depth]), "w": (onnx_type, [depth, columns])}
+    model = save_model(tmp_path / "m.onnx", nodes, inputs, {"y": onnx_type}, factor=dtype(factor))
+    result = ferrule("compile", model, "--cpu", "--exhaustive-tune", env=TRACE)
+    assert winners(result) == ["GEMM"]
+    assert "wrong" not in result.stderr.replace(str(model), "")
+
+
 def test_a_spent_budget_leaves_problems_unreached(ferrule, model):
     assert "2 were not reached" in ferrule("tune", model, "--cpu", "--budget", "0.001ms").stdout
 
@@ -101,11 +123,9 @@ def test_a_malformed_budget_is_refused(ferrule, model, budget):
     assert "--budget" in refusal(ferrule, "tune", model, "--cpu", f"--budget={budget}")
 
 
-def test_an_interrupted_tuning_keeps_what_it_found(ferrule, model):
+def test_an_interrupted_tuning_keeps_what_it_found(ferrule, start_ferrule, model):
     # So many calls keep the second problem busy until the signal comes.
-    env = command_environment() | {HOT: "1000000"}
-    command = [BINARY, "tune", model, "--cpu", "--threads", "1"]
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as tuner:
+    with start_ferrule("tune", model, "--cpu", "--threads", 1, env={HOT: "1000000"}) as tuner:
         next(line for line in tuner.stdout if line.startswith("[2/2]"))
         tuner.send_signal(signal.SIGINT)
         assert "Interrupted after" in tuner.stdout.read()
@@ -114,10 +134,8 @@ def test_an_interrupted_tuning_keeps_what_it_found(ferrule, model):
     assert re.search(r"chosen +Conv.*\(user database\)", explained)
 
 
-def test_eight_tunings_at_once_lose_nothing(ferrule):
-    command = [BINARY, "conv", "--cpu", "--threads", "1", "-H", "8", "-W", "8", "-n"]
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": command_environment()}
-    tuners = [subprocess.Popen([*command, str(batch)], **quiet) for batch in range(1, 9)]
-    assert [tuner.wait() for tuner in tuners] == [0] * 8
+def test_eight_tunings_at_once_lose_nothing(ferrule, start_ferrule):
+    tuners = [start_ferrule("conv", "--cpu", "--threads", 1, "-H", 8, "-W", 8, "-n", n) for n in range(1, 9)]
+    assert [tuner.communicate()[0].count("Verifies OK") for tuner in tuners] == [3] * 8
     records = ferrule("db", "export").stdout.splitlines()[2:]
     assert len({record.split("\t")[1] for record in records}) == 8 * 3

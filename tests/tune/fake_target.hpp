@@ -13,7 +13,7 @@ namespace ferrule {
 struct FakeSolver final : Solver {
   struct Behaviour {
     double sleep_ms = 0;
-    bool writes_nothing = false;
+    bool writes_nothing = false, fails = false;
     /// Extra sleep in its first calls, as on a machine that was busy just then.
     double early_sleep_ms = 0;
     int early_calls = 0;
@@ -62,6 +62,7 @@ struct FakeSolver final : Solver {
     int64_t workspace_bytes() const override { return real->workspace_bytes(); }
     void issue(Queue& queue, const Arguments& arguments) const override {
       ++*calls;
+      if (behaviour.fails) throw RunError("the library failed");
       if (!behaviour.writes_nothing) real->issue(queue, arguments);
       const double ms = behaviour.sleep_ms + (*calls <= behaviour.early_calls ? behaviour.early_sleep_ms : 0);
       std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(ms));

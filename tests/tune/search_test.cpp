@@ -82,6 +82,38 @@ TEST_F(SearchTest, ASolverThatGaveAWrongOutputIsNotChosenLaterByItsEstimate) {
   EXPECT_EQ(winner(Effort::Immediate), im2col);
 }
 
+TEST_F(SearchTest, ACheckThatNoSolverPassesBarsNone) {
+  target_.add(implicit, 0.01, 0).behaviours[""].writes_nothing = true;
+  EXPECT_EQ(rank(Effort::Tune).candidates.at(0).basis, Basis::Estimate);
+  EXPECT_TRUE(records().empty());
+}
+
+TEST_F(SearchTest, TuningLiftsTheBarOfASolverThatHasBeenMended) {
+  FakeSolver& mended = target_.add(implicit, 0.01, 0);
+  target_.add(im2col, 0.02, slow);
+  mended.behaviours[""].writes_nothing = true;
+  EXPECT_EQ(winner(Effort::Find), im2col);
+  mended.behaviours[""].writes_nothing = false;
+  EXPECT_EQ(winner(Effort::Find), im2col);
+  EXPECT_EQ(winner(Effort::Tune), implicit);
+}
+
+TEST_F(SearchTest, ASolverThatFailsIsPassedOver) {
+  target_.add(implicit, 0.01, 0).behaviours[""].fails = true;
+  target_.add(im2col, 0.02, 0);
+  EXPECT_EQ(winner(Effort::Find), im2col);
+}
+
+TEST_F(SearchTest, UnderABudgetEverySolverRunsBeforeAnyIsTuned) {
+  FakeSolver& first = target_.add(implicit, 0.01, slow);
+  first.behaviours["other"].sleep_ms = slow;
+  const FakeSolver& second = target_.add(im2col, 0.02, 0);
+  rank_solvers(problem_, target_,
+               {.effort = Effort::Tune, .should_stop = [&] { return !second.calls.empty(); }});
+  EXPECT_FALSE(first.calls.contains("other"));
+  EXPECT_EQ(winner(Effort::Immediate), im2col);
+}
+
 TEST_F(SearchTest, AHopelessSolverIsNotRun) {
   problem_ = conv_problem({}, Direction::BackwardWeights);
   const FakeSolver& hopeless = target_.add(naive, 1e6, 0);

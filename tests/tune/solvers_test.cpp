@@ -1,6 +1,7 @@
 // Every solver that takes a contraction gives the right result at every position, in each configuration.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <set>
 
@@ -127,6 +128,19 @@ TEST_P(Solvers, Int8SumsAreExactPastTheIntegersOfF32) {
     const Tensors inputs = {large(36 * channels), large(channels * 9 * 32)};
     EXPECT_GT(check_all(conv_problem(geometry, Direction::Forward, DType::I8), DType::I8, inputs).size(), 1);
   }
+}
+
+TEST_P(Solvers, Im2colWorksInSlices) {
+  const Solver& im2col = **std::ranges::find(target_->solvers(), "ConvGemmIm2col", &Solver::name);
+  for (const Direction direction : {Direction::Forward, Direction::BackwardData}) {
+    Trial trial(conv_problem({.batch = 3, .channels = 8, .filters = 8, .pad = 1}, direction), *target_);
+    EXPECT_TRUE(trial.prepare(im2col, "sliced")
+                    .detail()
+                    .starts_with(direction == Direction::Forward ? "18 slices" : "3 slices"));
+    EXPECT_LE(trial.check(HUGE_VAL).worst, bound_for(DType::F32, false));
+  }
+  const Geometry video = {.channels = 96, .filters = 96, .size = {6, 482, 834}, .taps = {3, 3, 3}};
+  EXPECT_FALSE(im2col.refusal(conv_problem(video, Direction::Forward, DType::I8)));
 }
 
 TEST_P(Solvers, Products) {

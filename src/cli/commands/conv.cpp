@@ -164,9 +164,9 @@ class Driver {
     const std::vector<Operand> operands = layer_.inputs(direction);
     Tensors given;
     for (const Operand operand : operands)
-      given.push_back(data_.contains(operand) ? data_[operand] : Tensor());
+      // A dump holds one value of each operand for all directions. Otherwise each draws what suits its check.
+      given.push_back(conv_.dumps || conv_.files.contains(operand) ? data_[operand] : Tensor());
     Trial trial(problem, *target_, given);
-    // The later directions work on the same data.
     for (int slot = 0; slot < std::ssize(operands); ++slot) data_[operands[slot]] = trial.input(slot);
 
     const Stopwatch preparing;

@@ -1,7 +1,5 @@
 #include "target/cpu/contraction_solver.hpp"
 
-#include <cmath>
-
 namespace ferrule::cpu {
 namespace {
 
@@ -47,14 +45,15 @@ class ContractionSolver final : public Solver {
 
 }  // namespace
 
-/// A server core at 3 GHz: two multiply-adds of a vector in each cycle, and 10 GB/s until memory saturates.
+/// A server core at 3 GHz: two multiply-adds of a vector in each cycle, and 8 GB/s. Everything scales
+/// alike with the threads, so that their number changes no choice, and so no bit of a result.
 Roofline roofline_of(const Host& host) {
   const double rate = 3e6 * 4 * static_cast<double>(host.simd.lanes * host.threads);
   return {.narrow_rate = rate,
           .fast_f32_rate = rate,
           .f32_rate = rate,
-          .bytes_per_ms = 1e7 * std::pow(host.threads, 0.7),
-          .launch_ms = 0.001};
+          .bytes_per_ms = 8e6 * host.threads,
+          .launch_ms = 0.002 / host.threads};
 }
 
 std::vector<std::unique_ptr<Solver>> make_solvers(const ContractionMethod& method, const Host& host) {

@@ -26,12 +26,14 @@ const_dnnl_memory_desc_t Call::Stage::layout(int role) const {
   return dnnl_primitive_desc_query_md(choice, dnnl_query_exec_arg_md, role);
 }
 
-Call::Call() : attributes_(with_user_scratchpad()) {}
+Call::Call(bool widens) : widens_(widens), attributes_(with_user_scratchpad()) {}
 
 const_dnnl_memory_desc_t Call::add(const Argument& argument, Freedom freedom) {
   const auto& [role, slot, dtype, offset, shaped] = argument;
+  const DType computed = widens_ ? widened(dtype) : dtype;
+  if (computed != dtype && freedom == Freedom::InPlace) freedom = Freedom::CopiedEachRun;
   bound_.push_back({role, slot, byte_size(dtype, offset), freedom, shaped.layout(dtype),
-                    freedom == Freedom::InPlace ? shaped.layout(dtype) : any_layout(dtype, shaped.shape)});
+                    freedom == Freedom::InPlace ? shaped.layout(dtype) : any_layout(computed, shaped.shape)});
   return bound_.back().asked_for;
 }
 

@@ -23,7 +23,8 @@ struct Argument {
 /// Built in three stages: add the arguments, describe the primitive with the layouts returned, adopt it.
 class Call final : public Launch {
  public:
-  Call();
+  /// If it `widens`, the primitive works on f32 copies of narrow floats.
+  explicit Call(bool widens = false);
 
   /// Returns the layout to ask for.
   const_dnnl_memory_desc_t add(const Argument& argument, Freedom freedom);
@@ -57,6 +58,7 @@ class Call final : public Launch {
 
   void reserve_scratchpad(const Stage& stage);
 
+  bool widens_;
   Attributes attributes_;
   std::deque<Bound> bound_;
   std::shared_ptr<const Stage> main_;

@@ -116,14 +116,23 @@ std::vector<std::string> configurations(const Problem& problem, Effort /*effort*
 std::unique_ptr<Launch> launch(const Problem& problem, const Host& host, std::string_view configuration) {
   // A primitive's blocking is chosen for the number of threads.
   const ThreadLimit limit(host.threads);
-  auto call = std::make_unique<Call>();
-  if (const auto* conv = problem.as<ConvProblem>()) {
-    const PostOps post_ops = is_int8(*conv) ? PostOps{.output = DType::I32} : required_post_ops(problem);
-    call->adopt(describe_conv(*call, *conv, post_ops, configuration == blocked));
-  } else {
-    call->adopt(describe_product(*call, std::get<MatMulProblem>(problem.work), required_post_ops(problem)));
+  const auto* conv = problem.as<ConvProblem>();
+  const PostOps post_ops =
+      conv && is_int8(*conv) ? PostOps{.output = DType::I32} : required_post_ops(problem);
+  const auto make = [&](bool widens) {
+    auto call = std::make_unique<Call>(widens);
+    call->adopt(conv ? describe_conv(*call, *conv, post_ops, configuration == blocked)
+                     : describe_product(*call, std::get<MatMulProblem>(problem.work), post_ops));
+    return call;
+  };
+  try {
+    return make(false);
+  } catch (const Declined&) {
+    // Few processors compute in narrow floats. Our micro-kernel widens them without whole copies, where it
+    // can.
+    if (!conv || !is_narrow_float(conv->x.dtype) || !gemm_method.refusal(problem)) throw;
+    return make(true);
   }
-  return call;
 }
 
 std::string library() {
