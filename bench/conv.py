@@ -43,7 +43,8 @@ class Layer:
     def words(self, direction: str) -> list[str]:
         depth, height, width = self.size
         return (
-            f"--spatial_dim 3 -n 1 -c {self.channels} -k {self.channels} --in_d {depth} -H {height} -W {width}"
+            f"--spatial_dim 3 -n 1 -c {self.channels} -k {self.channels}"
+            f" --in_d {depth} -H {height} -W {width}"
             f" --fil_d {FILTER} -y {FILTER} -x {FILTER} -I NDHWC -f NDHWC -O NDHWC"
             f" -F {DIRECTIONS[direction]} -t 1 -i {CALLS + 1}"
         ).split()

@@ -20,7 +20,7 @@ def test_help_lists_the_commands(ferrule):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_manual_has_every_flag_of_the_help(ferrule, command):
-    manual = (DOCS / "command.md").read_text()
+    manual = "".join(page.read_text() for page in DOCS.glob("*.md"))
     flags = set(re.findall(r"--[a-z][\w-]*", ferrule(command, "--help").stdout))
     assert "--log-level" in flags and f"`{command}" in manual
     assert flags <= set(re.findall(r"--[a-z][\w-]*", manual))

@@ -89,8 +89,8 @@ class Notes {
 class CudnnLaunch final : public Launch {
  public:
   CudnnLaunch(const Gpu& gpu, const Problem& problem, Family family)
-      : gpu_(made_current(gpu)),
-        graph_(*problem.as<ConvProblem>(), cudnn::borrow_handle().get()),
+      : gpu_(gpu),
+        graph_(graph_of(gpu, *problem.as<ConvProblem>())),
         family_(family),
         is_f32_(problem.as<ConvProblem>()->x.dtype == DType::F32),
         fast_math_(problem.fast_math) {}
@@ -147,9 +147,9 @@ class CudnnLaunch final : public Launch {
   }
 
  private:
-  static const Gpu& made_current(const Gpu& gpu) {
+  static cudnn::ConvGraph graph_of(const Gpu& gpu, const ConvProblem& conv) {
     gpu.make_current();
-    return gpu;
+    return {conv, cudnn::borrow_handle().get()};
   }
 
   std::vector<Descriptor> heuristic(cudnnBackendHeurMode_t mode) const {
