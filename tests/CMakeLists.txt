@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
-add_library(ferrule_test_support STATIC ${support_sources} ${PROJECT_SOURCE_DIR}/cmake/empty.cpp)
+add_library(ferrule_test_support STATIC ${support_sources})
 target_include_directories(ferrule_test_support PUBLIC .)
 target_link_libraries(ferrule_test_support PUBLIC ferrule_ops GTest::gtest)
 add_library(ferrule_test_main OBJECT main.cpp)
@@ -32,6 +32,7 @@ if(FERRULE_HAS_CUDA)
   ferrule_test(cuda target_cuda)
 endif()
 ferrule_test(targets api)
+ferrule_test(tune api)
 
 # Our own kernels are tested on every instruction set in one process, but oneDNN chooses one as it starts.
 add_test(NAME cpu_onednn_avx2 COMMAND test_cpu --gtest_filter=MatMul.*:Conv.*)

@@ -15,8 +15,10 @@ constexpr double checked_positions = 512;
 constexpr double most_checked_operations = 2e8;
 /// No configuration makes up for a default that is this far behind another solver.
 constexpr double outrun_factor = 3;
-constexpr size_t most_finalists = 4;
-constexpr int final_rounds = 3;
+/// A call this long is not much changed by losing a time slice.
+constexpr double long_call_ms = 100;
+constexpr int fewest_turns = 3, most_turns = 9;
+constexpr double turns_ms = 200;
 
 /// The largest error of a right output, as a share of its largest value: a few roundings of its coarsest
 /// type.
@@ -31,6 +33,11 @@ double tolerance_for(const Contraction& contraction, bool uses_tf32) {
     }
   };
   return std::max(of_type(contraction.operands[0]->dtype), of_type(contraction.epilogue->body.back().dtype));
+}
+
+double median(std::vector<double> samples) {
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
 }
 
 std::string label(const Solver& solver, const std::string& configuration) {
@@ -67,42 +74,53 @@ Race::Race(const Problem& problem, Target& target, const Controls& controls)
 
 double Race::measure(double rough_ms) {
   if (problem_.as<MatMulProblem>()) return trial_.time(controls_.gemm_cold_calls, controls_.gemm_hot_calls);
-  constexpr double sample_ms = 8;
-  return trial_.time(0, static_cast<int>(std::clamp(sample_ms / rough_ms, 1.0, 40.0)));
+  // The least of a few samples, since other work on the machine only ever adds time.
+  constexpr double sample_ms = 4;
+  const int calls = static_cast<int>(std::clamp(sample_ms / rough_ms, 1.0, 20.0));
+  double ms = HUGE_VAL;
+  for (int sample = 0; sample < (rough_ms < long_call_ms ? 3 : 1); ++sample)
+    ms = std::min(ms, trial_.time(0, calls));
+  return ms;
 }
 
-Race::Result Race::try_out(const Solver& solver, const std::string& configuration, double best_ms) {
+Candidate Race::try_out(const Solver& solver, const std::string& configuration, double best_ms) {
   const Launch& launch = trial_.prepare(solver, configuration);
   const Contraction contraction(problem_);
   const double error =
       trial_.check(std::min(2 * checked_positions * contraction.depth(), most_checked_operations)).worst;
   if (const double bound = tolerance_for(contraction, launch.uses_tf32()); !(error <= bound)) {
-    fail<Declined>("its output is wrong: the error is {:.3g}, and {:.3g} is allowed", error, bound);
+    fail<WrongOutput>("its output is wrong: the error is {:.3g}, and {:.3g} is allowed", error, bound);
   }
-  ++timed_;
-  Result result = {configuration, 0, launch.workspace_bytes()};
+  Candidate result = {&solver, configuration, 0, Candidate::Basis::Measured, launch.workspace_bytes()};
   if (problem_.as<MatMulProblem>()) {
     result.ms = measure(0);
   } else {
-    // One call is enough to show a slow loser. The check was its warm-up.
+    // A call or two are enough to show a slow loser. The check was its warm-up.
     result.ms = trial_.time(0, 1);
+    if (result.ms < long_call_ms) result.ms = std::min(result.ms, trial_.time(0, 1));
     if (result.ms <= 1 || result.ms <= best_ms * (controls_.cutoff ? 1.3 : 2)) result.ms = measure(result.ms);
   }
   return result;
 }
 
-/// In turns, since a device's clock drifts over a search by more than the finalists differ.
-void Race::time_again(const Solver& solver, std::span<Result> finalists) {
-  std::vector<std::array<double, final_rounds>> samples(finalists.size());
-  for (int round = 0; round < final_rounds; ++round) {
+void Race::time_in_turns(std::span<Candidate> finalists) {
+  std::vector<double> firsts;
+  std::vector<std::vector<double>> ratios(finalists.size());
+  const Stopwatch watch;
+  for (int turn = 0; turn < most_turns && (turn < fewest_turns || watch.milliseconds() < turns_ms); ++turn) {
     for (size_t i = 0; i < finalists.size(); ++i) {
-      trial_.prepare(solver, finalists[i].configuration);
-      samples[i][round] = measure(finalists[i].ms);
+      trial_.prepare(*finalists[i].solver, finalists[i].configuration);
+      const double ms = measure(finalists[i].ms);
+      if (i == 0) firsts.push_back(ms);
+      ratios[i].push_back(ms / firsts.back());
     }
   }
   for (size_t i = 0; i < finalists.size(); ++i) {
-    std::ranges::sort(samples[i]);
-    finalists[i].ms = samples[i][final_rounds / 2];
+    finalists[i].ms = median(firsts) * median(ratios[i]);
+    if (!controls_.trace) continue;
+    write_log(LogLevel::Info,
+              format("  {}, in the final: {:g} ms", label(*finalists[i].solver, finalists[i].configuration),
+                     finalists[i].ms));
   }
 }
 
@@ -110,8 +128,8 @@ Race::Result Race::run(const Solver& solver, const std::vector<std::string>& con
                        const Limits& limits) {
   const Stopwatch watch;
   const auto is_stopped = [&] { return limits.should_stop && limits.should_stop(); };
-  std::vector<Result> results;
-  std::string first_refusal;
+  std::vector<Candidate> results;
+  std::exception_ptr first_refusal;
   double best_ms = HUGE_VAL;
   int64_t without_gain = 0;
   bool is_complete = true;
@@ -124,30 +142,28 @@ Race::Result Race::run(const Solver& solver, const std::vector<std::string>& con
       if (!is_complete || is_late || is_outrun || without_gain >= limits.patience.value_or(INT64_MAX)) break;
     }
     std::string outcome;
+    const auto pass_over = [&](const Error& error, const std::exception_ptr& refusal) {
+      if (!first_refusal) first_refusal = refusal;
+      outcome = format("not timed: {}", error.what());
+    };
     try {
       const double ms = results.emplace_back(try_out(solver, configuration, std::min(best_ms, rival_ms))).ms;
       without_gain = ms < best_ms ? 0 : without_gain + 1;
       best_ms = std::min(best_ms, ms);
       outcome = format("{:g} ms", ms);
     } catch (const Declined& refusal) {
-      if (first_refusal.empty()) first_refusal = refusal.what();
-      outcome = format("not timed: {}", refusal.what());
+      pass_over(refusal, std::current_exception());
+    } catch (const RunError& error) {
+      log(LogLevel::Warning, "{} failed, and is passed over: {}", label(solver, configuration), error.what());
+      pass_over(error, std::make_exception_ptr(Declined(error.what())));
     }
     if (controls_.trace) write_log(LogLevel::Info, format("  {}: {}", label(solver, configuration), outcome));
   }
-  if (results.empty()) throw Declined(first_refusal);
+  if (results.empty()) std::rethrow_exception(first_refusal);
 
-  // The first stays first, as the one to beat.
-  std::ranges::sort(results.begin() + 1, results.end(), {}, &Result::ms);
-  const auto is_out = [&](const Result& result) { return result.ms > 1.1 * best_ms; };
-  results.erase(std::find_if(results.begin() + 1, results.end(), is_out), results.end());
-  results.resize(std::min(results.size(), most_finalists));
-  if (results.size() > 1 && best_ms < 1.3 * rival_ms && !is_stopped()) time_again(solver, results);
-  Result winner = *std::ranges::min_element(results, {}, &Result::ms);
-  if (winner.ms * winning_margin > results[0].ms) winner = results[0];
-  winner.is_complete = is_complete;
-  winner.default_ms = results[0].ms;
-  return winner;
+  timed_.insert(timed_.end(), results.begin(), results.end());
+  const bool is_beaten = best_ms * winning_margin < results[0].ms;
+  return {is_beaten ? *std::ranges::min_element(results, {}, &Candidate::ms) : results[0], is_complete};
 }
 
 }  // namespace ferrule

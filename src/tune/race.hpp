@@ -1,12 +1,17 @@
 #pragma once
 
 #include "tune/controls.hpp"
+#include "tune/search.hpp"
 #include "tune/trial.hpp"
 
 namespace ferrule {
 
 /// A challenger must be quicker than the default by this factor, so that noise never replaces a good choice.
 inline constexpr double winning_margin = 1.03;
+
+struct WrongOutput : Declined {
+  using Declined::Declined;
+};
 
 /// Checks and times the configurations of one solver after another, on one problem.
 class Race {
@@ -17,33 +22,33 @@ class Race {
   };
 
   struct Result {
-    std::string configuration;
-    double ms = 0;
-    int64_t workspace_bytes = 0;
+    Candidate best;
     /// No configuration was left out because the caller asked to stop.
     bool is_complete = true;
-    /// The time of the first configuration that worked.
-    double default_ms = 0;
   };
 
   Race(const Problem& problem, Target& target, const Controls& controls);
 
   /// The best of these configurations, of which the first is the default. `rival_ms` is the best of other
-  /// solvers. Throws Declined if none gives the right output.
+  /// solvers. If none gives the right output, throws the default's Declined or WrongOutput.
   Result run(const Solver& solver, const std::vector<std::string>& configurations, double rival_ms,
              const Limits& limits);
 
-  int timed() const { return timed_; }
+  /// All that `run` has timed, in order.
+  const std::vector<Candidate>& timed() const { return timed_; }
+
+  /// Times these again, in turns: a machine's speed drifts over a search by more than close rivals differ.
+  /// Each time is the first's, multiplied by the median of their ratios.
+  void time_in_turns(std::span<Candidate> finalists);
 
  private:
-  Result try_out(const Solver& solver, const std::string& configuration, double best_ms);
+  Candidate try_out(const Solver& solver, const std::string& configuration, double best_ms);
   double measure(double rough_ms);
-  void time_again(const Solver& solver, std::span<Result> finalists);
 
   const Problem& problem_;
   const Controls& controls_;
   Trial trial_;
-  int timed_ = 0;
+  std::vector<Candidate> timed_;
 };
 
 /// Whether random data can tell a right output from a wrong one: a step or a pole in the epilogue would turn

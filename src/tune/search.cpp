@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <ranges>
 
 #include "base/log.hpp"
 #include "base/settings.hpp"
@@ -17,8 +18,13 @@ constexpr double hopeless_factor = 10;
 /// Below this, timing a solver costs next to nothing whatever its chances.
 constexpr double negligible_ms = 0.1;
 constexpr double cutoff_ms = 5;
+/// A final is for candidates this close to the best, and for the default unless it is clearly beaten.
+constexpr double close_factor = 1.1, clear_factor = 1.5;
+constexpr size_t most_finalists = 4;
 /// How far a shipped time may be off under TRUST_VERIFY.
 constexpr double verified_factor = 1.15;
+/// The configuration of a record that bars its solver, so that no estimate brings it back.
+constexpr std::string_view wrong_output = "wrong output";
 
 /// What the request and the settings together ask for.
 struct Policy {
@@ -73,6 +79,8 @@ struct Entrant {
   /// Over the implied size limit: used only if nothing else works.
   bool is_reserve = false;
   bool has_declined = false;
+  /// How it failed the check in this search.
+  std::optional<std::string> wrongness = std::nullopt;
 
   const Solver& solver() const { return *candidate.solver; }
   bool has_time() const { return candidate.basis != Candidate::Basis::Estimate; }
@@ -92,6 +100,7 @@ class Search {
     recall(Store::User, Candidate::Basis::UserDatabase);
     if (policy_.reads_shipped) recall(Store::Shipped, Candidate::Basis::ShippedDatabase);
     if (policy_.effort != Effort::Immediate) time_entrants();
+    if (text_setting(Setting::ProblemCache)) fill_problem_cache();
   }
 
   Ranking ranking() && {
@@ -141,7 +150,12 @@ class Search {
         const Solver& solver = entrant.solver();
         const bool holds = record.solver == solver.name() && record.solver_version == solver.version() &&
                            record.library == solver.library();
-        if (!holds || entrant.has_time()) continue;
+        if (!holds || entrant.has_time() || entrant.has_declined) continue;
+        if (record.configuration == wrong_output) {
+          if (!policy_.times_again && policy_.effort != Effort::Tune)
+            decline(entrant, "an earlier search found its output wrong; tuning checks it again");
+          continue;
+        }
         entrant.candidate = {&solver, record.configuration,   record.ms,
                              basis,   record.workspace_bytes, entrant.candidate.note};
         entrant.is_tuned = record.is_tuned;
@@ -149,7 +163,36 @@ class Search {
     }
   }
 
+  /// The cache is for handing on, so it gets what the user's database already knew, and exists even if empty.
+  void fill_problem_cache() const {
+    save_records({});
+    for (const Entrant& entrant : entrants_) {
+      if (entrant.candidate.basis == Candidate::Basis::UserDatabase)
+        save(entrant.candidate, entrant.is_tuned);
+    }
+  }
+
+  void decline(Entrant& entrant, std::string reason) {
+    entrant.has_declined = true;
+    ranking_.exclusions.push_back({&entrant.solver(), std::move(reason)});
+  }
+
+  void save(const Candidate& candidate, bool is_tuned) const {
+    const Solver& solver = *candidate.solver;
+    const Record record = {device_,
+                           key_,
+                           std::string(solver.name()),
+                           solver.library(),
+                           solver.version(),
+                           candidate.configuration,
+                           candidate.ms,
+                           candidate.workspace_bytes,
+                           is_tuned};
+    if (policy_.saves) save_records({&record, 1});
+  }
+
   bool needs_timing(const Entrant& entrant) const {
+    if (entrant.has_declined || entrant.wrongness) return false;
     if (!entrant.has_time() || policy_.times_again) return true;
     if (policy_.effort == Effort::Tune) return !entrant.is_tuned || policy_.tunes_again;
     return policy_.verifies_shipped && entrant.candidate.basis == Candidate::Basis::ShippedDatabase;
@@ -181,6 +224,7 @@ class Search {
 
   std::vector<std::string> configurations_of(const Entrant& entrant, Effort effort) const {
     std::vector<std::string> all = {""};
+    if (effort == Effort::Immediate) return all;
     // A find keeps what tuning found, and a tuning that may be cut short starts with it.
     if (entrant.is_tuned && effort == Effort::Find) return {entrant.candidate.configuration};
     if (!entrant.candidate.configuration.empty()) all.push_back(entrant.candidate.configuration);
@@ -192,7 +236,7 @@ class Search {
   }
 
   /// Throws Declined.
-  void time_entrant(Entrant& entrant, double best_ms) {
+  void time_entrant(Entrant& entrant, double best_ms, Effort effort) {
     if (!race_) {
       race_.emplace(problem_, target_, controls_);
       trace("Benchmarking: " + key_);
@@ -201,46 +245,103 @@ class Search {
     std::optional<Race::Result> result;
     if (policy_.verifies_shipped && entrant.has_time()) {
       result = race_->run(solver, {entrant.candidate.configuration}, best_ms, policy_.limits);
-      if (result->ms > entrant.candidate.ms * verified_factor) result.reset();
+      if (result->best.ms > entrant.candidate.ms * verified_factor) result.reset();
     }
     if (!result) {
-      const Effort effort = policy_.verifies_shipped ? Effort::Tune : policy_.effort;
-      result = race_->run(solver, configurations_of(entrant, effort), best_ms, policy_.limits);
+      result =
+          race_->run(solver, configurations_of(entrant, policy_.verifies_shipped ? Effort::Tune : effort),
+                     best_ms, policy_.limits);
       if (effort == Effort::Tune) entrant.is_tuned = result->is_complete;
     }
-    if (first_ms_ == 0) first_ms_ = result->default_ms;
-    entrant.candidate = {&solver, result->configuration, result->ms, Candidate::Basis::Measured,
-                         result->workspace_bytes};
-    const Record record = {device_,
-                           key_,
-                           std::string(solver.name()),
-                           solver.library(),
-                           solver.version(),
-                           result->configuration,
-                           result->ms,
-                           result->workspace_bytes,
-                           entrant.is_tuned};
-    if (policy_.saves) save_records({&record, 1});
+    entrant.candidate = result->best;
+    save(entrant.candidate, entrant.is_tuned);
   }
 
-  /// In the cost model's order, so that a good time exists by when the slow solvers come up.
   void time_entrants() {
-    for (Entrant& entrant : entrants_) {
-      if (!needs_timing(entrant)) continue;
-      const double best_ms = best_ms_besides(entrant);
-      if (std::optional<std::string> reason = reason_to_skip(entrant, best_ms)) {
-        if (race_) trace(format("  {}: not timed: {}", entrant.solver().name(), *reason));
-        entrant.candidate.note = std::move(*reason);
-        continue;
+    // In the cost model's order, so that a good time exists by when the slow solvers come up.
+    std::vector<Entrant*> order;
+    for (Entrant& entrant : entrants_) order.push_back(&entrant);
+    if (policy_.effort == Effort::Tune && policy_.limits.should_stop) {
+      // Time may run out, so each solver first shows its default, and the quickest are tuned first.
+      for (Entrant& entrant : entrants_) {
+        if (!entrant.has_time()) consider(entrant, Effort::Immediate);
       }
-      try {
-        time_entrant(entrant, best_ms);
-      } catch (const Declined& reason) {
-        entrant.has_declined = true;
-        ranking_.exclusions.push_back({&entrant.solver(), reason.what()});
+      std::ranges::stable_sort(order, {}, [](const Entrant* entrant) {
+        return entrant->has_time() ? entrant->candidate.ms : HUGE_VAL;
+      });
+    }
+    for (Entrant* entrant : order) consider(*entrant, policy_.effort);
+    judge_the_wrong();
+    ranking_.timed = race_ ? static_cast<int>(race_->timed().size()) : 0;
+    if (ranking_.timed > 1) hold_final();
+  }
+
+  /// With `Effort::Immediate` it times the default alone.
+  void consider(Entrant& entrant, Effort effort) {
+    if (!needs_timing(entrant)) return;
+    const double best_ms = best_ms_besides(entrant);
+    if (std::optional<std::string> reason = reason_to_skip(entrant, best_ms)) {
+      if (race_ && effort == policy_.effort)
+        trace(format("  {}: not timed: {}", entrant.solver().name(), *reason));
+      entrant.candidate.note = std::move(*reason);
+      return;
+    }
+    try {
+      time_entrant(entrant, best_ms, effort);
+    } catch (const WrongOutput& reason) {
+      entrant.wrongness = reason.what();
+    } catch (const Declined& reason) {
+      decline(entrant, reason.what());
+    }
+  }
+
+  /// If no solver passes, it is the check that does not suit the problem.
+  void judge_the_wrong() {
+    const bool some_passed = std::ranges::any_of(
+        entrants_, [](const Entrant& entrant) { return entrant.has_time() && !entrant.wrongness; });
+    for (Entrant& entrant : entrants_) {
+      if (!entrant.wrongness) continue;
+      if (some_passed) {
+        decline(entrant, *entrant.wrongness);
+        save({&entrant.solver(), std::string(wrong_output)}, false);
+      } else {
+        log(LogLevel::Warning, "no solver passes the search's check, so none is timed or barred; {}: {}",
+            entrant.solver().name(), *entrant.wrongness);
       }
     }
-    ranking_.timed = race_ ? race_->timed() : 0;
+  }
+
+  /// The first that was timed, which is what runs without a search, meets the few that seem to beat it.
+  void hold_final() {
+    std::vector<Candidate> finalists = race_->timed();
+    std::ranges::sort(finalists.begin() + 1, finalists.end(), {}, &Candidate::ms);
+    const double best_ms = finalists[1].ms;
+    if (best_ms >= finalists[0].ms) return;
+    if (finalists[0].ms > clear_factor * best_ms) finalists.erase(finalists.begin());
+    const auto is_out = [&](const Candidate& candidate) { return candidate.ms > close_factor * best_ms; };
+    finalists.erase(std::find_if(finalists.begin() + 1, finalists.end(), is_out), finalists.end());
+    finalists.resize(std::min(finalists.size(), most_finalists));
+    if (finalists.size() == 1) return;
+
+    const double first_ms = finalists[0].ms;
+    race_->time_in_turns(finalists);
+    const auto handicapped = [&](const Candidate& candidate) {
+      return candidate.ms * (&candidate == finalists.data() ? 1 : winning_margin);
+    };
+    const double winning_ms = std::ranges::min(finalists | std::views::transform(handicapped));
+    for (Entrant& entrant : entrants_) {
+      Candidate& candidate = entrant.candidate;
+      if (candidate.basis != Candidate::Basis::Measured) continue;
+      auto own =
+          finalists | std::views::filter([&](auto& other) { return other.solver == candidate.solver; });
+      if (own.empty()) {
+        // Brought to the machine's speed during the final.
+        candidate.ms = std::max(candidate.ms * finalists[0].ms / first_ms, winning_ms);
+      } else {
+        candidate = *std::ranges::min_element(own, {}, handicapped);
+      }
+      save(candidate, entrant.is_tuned);
+    }
   }
 
   void trace(const std::string& line) const {
@@ -250,7 +351,8 @@ class Search {
   void trace_winner(const Candidate& winner) const {
     trace(format("Winning {} solution: {}{}{} in {:g} ms, beats {:g}ms",
                  problem_.as<ConvProblem>() ? "convolution" : "GEMM", winner.solver->name(),
-                 winner.configuration.empty() ? "" : " ", winner.configuration, winner.ms, first_ms_));
+                 winner.configuration.empty() ? "" : " ", winner.configuration, winner.ms,
+                 race_->timed()[0].ms));
   }
 
   const Problem& problem_;
@@ -260,7 +362,6 @@ class Search {
   std::string device_, key_;
   std::vector<Entrant> entrants_;
   std::optional<Race> race_;
-  double first_ms_ = 0;
   Ranking ranking_;
 };
 
@@ -274,12 +375,12 @@ std::string_view name_of(Candidate::Basis basis) {
 
 void Ranking::fail_for_lack_of_solver(const Problem& problem) const {
   const bool is_conv = problem.as<ConvProblem>() != nullptr;
-  const bool blames_settings = std::ranges::any_of(exclusions, &Exclusion::by_setting);
   std::vector<std::string> reasons;
-  for (const Exclusion& exclusion : exclusions) {
-    if (blames_settings ? !exclusion.by_setting : is_conv != family_of(*exclusion.solver).has_value())
-      continue;
-    reasons.push_back(format("{}: {}", exclusion.solver->name(), exclusion.reason));
+  for (const bool by_setting : {true, false}) {
+    for (const Exclusion& exclusion : exclusions) {
+      if (exclusion.by_setting == by_setting && is_conv == family_of(*exclusion.solver).has_value())
+        reasons.push_back(format("{}: {}", exclusion.solver->name(), exclusion.reason));
+    }
   }
   for (const Candidate& candidate : candidates)
     reasons.push_back(format("{}: declined these sizes", candidate.solver->name()));

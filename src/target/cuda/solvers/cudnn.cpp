@@ -89,8 +89,8 @@ class Notes {
 class CudnnLaunch final : public Launch {
  public:
   CudnnLaunch(const Gpu& gpu, const Problem& problem, Family family)
-      : gpu_(made_current(gpu)),
-        graph_(*problem.as<ConvProblem>(), cudnn::borrow_handle().get()),
+      : gpu_(gpu),
+        graph_(graph_of(gpu, *problem.as<ConvProblem>())),
         family_(family),
         is_f32_(problem.as<ConvProblem>()->x.dtype == DType::F32),
         fast_math_(problem.fast_math) {}
@@ -147,9 +147,9 @@ class CudnnLaunch final : public Launch {
   }
 
  private:
-  static const Gpu& made_current(const Gpu& gpu) {
+  static cudnn::ConvGraph graph_of(const Gpu& gpu, const ConvProblem& conv) {
     gpu.make_current();
-    return gpu;
+    return {conv, cudnn::borrow_handle().get()};
   }
 
   std::vector<Descriptor> heuristic(cudnnBackendHeurMode_t mode) const {
@@ -218,8 +218,8 @@ class CudnnSolver final : public Solver {
     if (conv == nullptr) return "not a convolution";
     const DType dtype = conv->input(0).dtype;
     const DType output = conv->result().dtype;
-    if (is_float(dtype) ? output != dtype : dtype != DType::I8 || output != DType::I32)
-      return "needs one float type, or i8 into i32";
+    // The library accepts int8 into int32, but its engine for that gives wrong sums.
+    if (!is_float(dtype) || output != dtype) return "needs one float type";
     if (conv->conv.window.rank() > 3) return "has more than three dimensions";
     if (!has_library_layouts(*conv)) return "needs dense tensors";
     const std::optional<FusedForm> form = as_fused_form(conv->epilogue, conv->result_shape());
@@ -229,7 +229,6 @@ class CudnnSolver final : public Solver {
     }
     if (!form->bias && (form->residual || form->activation)) return "fuses nothing without a bias";
     if (form->bias && conv->direction != Direction::Forward) return "fuses nothing in a backward direction";
-    if (entry_.family != Family::ImplicitGemm && !is_float(dtype)) return "needs floats";
     if (entry_.family == Family::Fft && form->bias) return "fuses nothing";
     const Ints& strides = conv->conv.window.strides;
     if (entry_.family != Family::ImplicitGemm && std::ranges::count(strides, 1) != std::ssize(strides))
