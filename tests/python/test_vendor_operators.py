@@ -107,7 +107,8 @@ def test_every_operator_has_a_case(ferrule):
     operators = {case.operator for family in FAMILIES for case in family(Draw())}
     tested = operators | {name.rpartition(".")[2] for name in operators if "microsoft" not in name}
     listed = ferrule("onnx", "--list").stdout.split()
-    assert {name for name in listed if not defs.has(name)} - tested == set()
+    vendors = {name for name in listed if not defs.has(name) and not name.startswith("ai.onnx.")}
+    assert vendors - tested == set()
 
 
 def test_a_cache_grows_with_the_mask(ferrule, tmp_path):
