@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "harness.hpp"
+#include "ops/evaluate.hpp"
 #include "ops/text.hpp"
 #include "support/dice.hpp"
 #include "support/inputs.hpp"
@@ -10,13 +11,25 @@
 namespace ferrule {
 namespace {
 
+/// A slice or a gather may need the axis to have elements.
+bool is_defined(const Graph& graph, const Bindings& sizes) try {
+  evaluate(graph, random_inputs(graph, sizes));
+  return true;
+} catch (const InputError&) {
+  return false;
+} catch (const RunError&) {
+  return false;
+}
+
 void check_random_graph(TargetKind target, int seed) {
   const Graph graph = random_graph(seed);
   SCOPED_TRACE(format("seed {}\n{}", seed, print_graph(graph)));
   Context context(compile(graph.clone(), {.target = target, .fast_math = false}));
   Dice dice(seed);
-  for (int64_t largest : {largest_random_size, int64_t{2}, largest_random_size}) {
-    const Bindings sizes{{"n", dice.roll(1, largest)}, {"m", dice.roll(1, largest)}};
+  for (int64_t largest : {largest_random_size, int64_t{2}, int64_t{0}, largest_random_size}) {
+    const Bindings sizes{{"n", dice.roll(1, std::max<int64_t>(largest, 2))},
+                         {"m", largest == 0 ? 0 : dice.roll(1, largest)}};
+    if (largest == 0 && !is_defined(graph, sizes)) continue;
     SCOPED_TRACE(testing::PrintToString(sizes));
     Tensors inputs = random_inputs(graph, sizes, dice.roll(0, 999));
     for (Tensor& input : inputs) {

@@ -56,7 +56,8 @@ Results dft(Builder& b, const Call& call) {
 }
 
 Results stft(Builder& b, const Call& call) {
-  const Value x = call.input(0, 3, 3);
+  // PyTorch exports a real signal without its last axis.
+  const Value x = aligned_to(b, call.input(0, 2, 3), 0, 3);
   const Dim step = positive_size(b, "the step", call.known_dim(1));
   const Dim implied = call.has_input(2) ? call.input(2, 1, 1).dim(0) : x.dim(1);
   const Dim length = positive_size(b, "the frame's length", call.has_input(3) ? call.known_dim(3) : implied);
