@@ -26,32 +26,27 @@ std::shared_ptr<Target> the_emulator() {
   return target;
 }
 
-Plan plan_without_bodies(Graph graph, const Target& target, const CompileOptions& options) {
-  const PassOptions passes = {
+Plan make_plan(Graph graph, const Target& target, bool is_reference, PassOptions passes) {
+  // The reference runs the graph as imported, unless it is asked for another precision.
+  if (!is_reference || passes.precision) optimize(graph, passes);
+  Plan plan = is_reference ? plan_node_by_node(graph) : fuse(graph, target, passes.fast_math);
+  passes.narrow_io = false;
+  for (Step& step : plan.steps) {
+    if (!step.control()) continue;
+    for (const Body& body : bodies_of(*step.control()))
+      step.bodies.push_back(make_plan(body->clone(), target, is_reference, passes));
+  }
+  return plan;
+}
+
+PassOptions pass_options(const Target& target, const CompileOptions& options) {
+  return {
       .precision = options.precision,
       .narrow_io = options.narrow_io,
       .fast_math = options.fast_math,
       .channel_alignment = target.channel_alignment(),
       .claims = [&](const Node& node) { return has_solver(node, target, options.fast_math); },
   };
-  if (options.target != TargetKind::Ref) {
-    optimize(graph, passes);
-    return fuse(graph, target, options.fast_math);
-  }
-  // The reference runs the graph as imported, unless it is asked for another precision.
-  if (options.precision) optimize(graph, passes);
-  return plan_node_by_node(graph);
-}
-
-Plan make_plan(Graph graph, const Target& target, CompileOptions options) {
-  Plan plan = plan_without_bodies(std::move(graph), target, options);
-  options.narrow_io = false;
-  for (Step& step : plan.steps) {
-    if (!step.control()) continue;
-    for (const Body& body : bodies_of(*step.control()))
-      step.bodies.push_back(make_plan(body->clone(), target, options));
-  }
-  return plan;
 }
 
 }  // namespace
@@ -78,7 +73,8 @@ std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& option
   SetupTimes times = {.start_device = watch.milliseconds()};
   auto log_open_convolutions =
       is_enabled(Setting::LogConvCommands) ? log_conv_commands(graph, options.precision) : nullptr;
-  Plan plan = make_plan(std::move(graph), *target, options);
+  Plan plan =
+      make_plan(std::move(graph), *target, options.target == TargetKind::Ref, pass_options(*target, options));
   times.compile = watch.milliseconds() - times.start_device;
   auto program = std::make_shared<Program>(std::move(plan), std::move(target), options.threads,
                                            options.exhaustive_tune, times);

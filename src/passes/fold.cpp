@@ -9,10 +9,9 @@
 #include "passes/passes.hpp"
 
 namespace ferrule {
-namespace {
 
 /// A constant, and the shape to which it is broadcast while the recipe runs.
-struct Operand {
+struct FoldOperand {
   Blob blob;
   Shape shape;
 
@@ -20,6 +19,10 @@ struct Operand {
     return shape == blob.shape() ? blob.load() : evaluate(Broadcast{to_dims(shape)}, {blob.load()}).front();
   }
 };
+
+namespace {
+
+using Operand = FoldOperand;
 
 bool has_static_attributes(const Node& node) {
   if (const auto* size = node.op().as<DimValue>()) return size->value.is_constant();
@@ -70,6 +73,8 @@ bool is_worth_folding(const Node& node, const std::vector<Operand>& operands) {
   return size <= std::max(node.is<Pad>() ? 16 * stored : stored, table_size);
 }
 
+}  // namespace
+
 /// Remembers its folds, so that equal ones give one blob even when they are found at different times.
 class Folder {
  public:
@@ -115,12 +120,10 @@ class Folder {
   std::unordered_map<std::string, Fold> folds_;
 };
 
-}  // namespace
+std::shared_ptr<Folder> make_folder() { return std::make_shared<Folder>(); }
 
-Rules folding_rules() {
-  const auto fold = [folder = std::make_shared<Folder>()](Builder& b, const Node& node) {
-    return (*folder)(b, node);
-  };
+Rules folding_rules(std::shared_ptr<Folder> folder) {
+  const auto fold = [folder = std::move(folder)](Builder& b, const Node& node) { return (*folder)(b, node); };
   return {{"fold_constants", {}, Accuracy::Rounding, fold}};
 }
 

@@ -9,7 +9,7 @@ namespace ferrule {
 Rules movement_rules();
 Rules indexing_rules();
 Rules arithmetic_rules();
-Rules folding_rules();
+Rules folding_rules(std::shared_ptr<Folder> folder);
 
 void raise_functions(Rewriter& rewriter);
 void match_attention(Rewriter& rewriter);

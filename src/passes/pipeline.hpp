@@ -6,6 +6,10 @@
 
 namespace ferrule {
 
+/// Remembers the constants that were folded.
+class Folder;
+std::shared_ptr<Folder> make_folder();
+
 struct PassOptions {
   /// F16 or BF16: the type to which float work is narrowed.
   std::optional<DType> precision = std::nullopt;
@@ -16,6 +20,8 @@ struct PassOptions {
   int channel_alignment = 1;
   /// Whether a solver takes this composite whole. By default none does.
   std::function<bool(const Node&)> claims = nullptr;
+  /// Graphs that share this share the weights that they fold alike.
+  std::shared_ptr<Folder> folder = make_folder();
 };
 
 /// Simplifies, raises, lays out and narrows. Afterwards the only composites are those that are claimed.

@@ -22,7 +22,8 @@ Rewriter::Rewriter(Graph& graph, PassOptions options)
     : graph_(graph),
       options_(std::move(options)),
       // Folding is last, so that it sees operands from which every broadcast has been taken out.
-      simplifications_(joined({movement_rules(), indexing_rules(), arithmetic_rules(), folding_rules()})),
+      simplifications_(
+          joined({movement_rules(), indexing_rules(), arithmetic_rules(), folding_rules(options_.folder)})),
       budget_(integer_setting(Setting::RewriteBudget)),
       traces_(is_enabled(Setting::TraceMatches)) {}
 

@@ -50,16 +50,19 @@ def test_speech_synthesis_up_to_its_source(ferrule, model_file, tmp_path, target
     assert failures(ferrule, [folder], target, "--compile-once") == {}
 
 
-def test_speech_synthesis_gives_the_same_sound(model_file, run_model):
-    inputs = next(utterances())
-    [(_, [expected])] = peer_data_sets(onnx.load(model_file("kokoro")), [inputs])
-    actual = run_model(model_file("kokoro"), inputs, "--cpu")
-    assert actual.shape == expected.shape
-
-    def loudness(waveform):
-        return np.sqrt(np.mean(waveform.reshape(-1, 600) ** 2, axis=1))
-
-    np.testing.assert_allclose(loudness(actual), loudness(expected), atol=0.1 * loudness(expected).max())
+@pytest.mark.parametrize("target", [CPU, GPU])
+def test_speech_synthesis_from_its_source_on(ferrule, model_file, tmp_path, target):
+    """The waveform, when the source's spectrum is the one that ONNX Runtime computed."""
+    proto = onnx.load(model_file("kokoro"))
+    [source] = [node for node in proto.graph.node if node.name == "/decoder/decoder/generator/Concat_3"]
+    spectrum = onnx.helper.make_tensor_value_info(source.output[0], onnx.TensorProto.FLOAT, [1, 22, "frames"])
+    proto.graph.output.append(spectrum)
+    data_sets = [([*inputs, made], [waveform]) for inputs, (waveform, made) in peer_data_sets(proto, utterances())]
+    proto.graph.input.append(proto.graph.output.pop())
+    proto.graph.node.remove(source)
+    peak = max(float(np.abs(waveform).max()) for _, [waveform] in data_sets)
+    folder = write_case(tmp_path, proto, data_sets, rtol=0, atol=1e-3 * peak)
+    assert failures(ferrule, [folder], target, "--compile-once") == {}
 
 
 @pytest.mark.parametrize("flags", [(), ("--compile-once",)], ids=["static", "open"])

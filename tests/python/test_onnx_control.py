@@ -1,5 +1,7 @@
 """Control flow, sequences and computed shapes, against ONNX Runtime. One program must serve all data sets."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx_models import CPU, EMULATED, GPU, REF, failures, model, peer_outputs, random, refusal, save, write_case
@@ -58,6 +60,17 @@ CASES = {
         """(float[2,4] x, int64 n, bool s) => (y) { y = Loop(n, s, x) <body =
         step (int64 i, bool c, float[2,4] v) => (bool go, float[2,4] next) { go = Identity(c) next = Neg(v) }> }""",
         lists(random(2, 4), (3, True), (3, False), (-1, True)),
+    ),
+    "sum_from_one_element": (
+        """(float[2,4] x, int64 n) => (y, seen) { s = Unsqueeze(zero_f, at0) row = Gather(x, one)
+        y, seen = Loop(n, yes, s) <body = step (int64 i, bool c, float[?] v) => (bool go, float[4] u, float[4] t) {
+            go = Identity(c) u = Add(v, row) f = Cast<to=1>(i) t = Mul(u, f) }> }""",
+        [*COUNTED, [random(2, 4), np.array(0)]],
+    ),
+    "sum_from_a_scalar": (
+        """(float[2,4] x, int64 n) => (y) { y = Loop(n, yes, zero_f) <body =
+        step (int64 i, bool c, v) => (bool go, u) { u = Add(v, x) go = Less(i, two) }> }""",
+        COUNTED,
     ),
     "nested": (
         """(float[2,4] x, int64 n) => (y) { e = Exp(x) y = Loop(n, yes, x) <body =
@@ -211,6 +224,24 @@ def test_explain_shows_what_the_host_does(ferrule, folders):
     assert "the host reads" not in explain("scan")
     nested = explain("nested")
     assert "      body:\n" in nested and "the host branches on" in nested
+
+
+def test_a_body_shares_a_folded_weight(ferrule, tmp_path):
+    proto = model(
+        """g (float[2,256] x) => (y) { first = Gemm<transB=1>(x, w) y = Loop(three, yes, first) <body =
+        step (i, c, v) => (c, u) { u = Gemm<transB=1>(v, w) }> }""",
+        w=random(256, 256),
+        three=3,
+        yes=True,
+    )
+    log = ferrule("compile", save(proto, tmp_path / "model.onnx"), "--cpu").stderr
+    assert int(re.search(r"(\d+) bytes of weights", log)[1]) < 1.1 * 4 * 256 * 256
+
+
+def test_bind_at_times_other_sizes(ferrule, folders):
+    flags = ("perf", folders[0] / "model.onnx", "--cpu", "-n", 1, "--bind-at", "@n", 0, 9)
+    assert re.findall(r"Bind at n = (\d+)", ferrule(*flags, "--dim-param", "@n", "{min:0}").stdout) == ["0", "9"]
+    assert 'no dimension named "n" is open' in ferrule(*flags, check=False).stderr
 
 
 def test_verify_and_perf_take_control_flow(ferrule, folders):

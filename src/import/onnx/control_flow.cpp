@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "import/onnx/collections.hpp"
+#include "import/onnx/operators/common.hpp"
 #include "ops/control.hpp"
 
 namespace ferrule::onnx {
@@ -62,6 +63,31 @@ class LoopBody {
   bool is_conditional() const { return op_.conditional; }
   bool gives_optional(size_t i) const { return form_of(trip_.carried[i]).is_optional; }
 
+  bool changes_rank() const {
+    for (size_t i = 0; i < forms_.size(); ++i) {
+      const Value next = trip_.carried[i];
+      if (forms_[i].is_tensor() && !is_collection(next) && next.shape().size() != forms_[i].shape->size())
+        return true;
+    }
+    return false;
+  }
+
+  /// Whether it assumes something of a varying size that may not hold of an initial size of 1, as
+  /// broadcasting does.
+  bool excludes(const Values& initial) const {
+    std::span<const Value> parts = std::span(inputs_).subspan(2);
+    std::vector<Guard> guards = draft_.graph.guards();
+    for (size_t i = 0; i < forms_.size(); parts = parts.subspan(part_types(forms_[i++]).size())) {
+      for (int axis = 0; forms_[i].is_tensor() && axis < parts[0].rank(); ++axis) {
+        if ((*forms_[i].shape)[axis] != varying || initial[i].dim(axis) != 1) continue;
+        for (Guard& guard : guards) guard.margin = substitute(guard.margin, parts[0].dim(axis), 1);
+      }
+    }
+    return !std::ranges::equal(guards, draft_.graph.guards(), [](const Guard& first, const Guard& general) {
+      return first.margin == general.margin || known_le(0, first.margin);
+    });
+  }
+
   /// The forms that cover both what it takes and what it gives.
   std::vector<Form> wider_forms() const {
     std::vector<Form> forms = forms_;
@@ -109,6 +135,77 @@ class LoopBody {
   Trip trip_;
 };
 
+struct Repetition {
+  std::optional<Dim> trips;
+  Values initial;
+  TripBuilder fill;
+  Value starts;
+};
+
+/// Nothing if the first trip is unlike the others and may be taken apart.
+std::optional<Values> as_one_loop(Builder& b, Draft& draft, const Repetition& loop, bool may_peel) {
+  std::vector<Form> forms;
+  for (const Value value : loop.initial) forms.push_back(form_of(value));
+  auto body = std::make_unique<LoopBody>(b, draft, forms, loop.fill);
+  if (may_peel && body->changes_rank()) return std::nullopt;
+  // Forms only ever widen, and each has few steps to take.
+  for (std::vector<Form> wider; (wider = body->wider_forms()) != forms;) {
+    forms = wider;
+    body = std::make_unique<LoopBody>(b, draft, forms, loop.fill);
+  }
+  if (may_peel && body->excludes(loop.initial)) return std::nullopt;
+
+  if (!loop.trips && !body->is_conditional())
+    fail("the loop has no trip count, and its condition never ends it");
+  Dim limit = loop.trips.value_or(INT64_MAX);
+  if (loop.starts && !body->is_conditional()) limit *= draft.known.read(b, loop.starts).value()[0];
+  std::vector<bool> sheds_optional(forms.size());
+  for (size_t i = 0; i < forms.size(); ++i) sheds_optional[i] = !body->gives_optional(i);
+
+  const Values results =
+      body->finish(b, limit, loop.starts ? loop.starts : b.scalar(DType::Bool, 1), loop.initial);
+  std::span<const Value> parts = results;
+  Values values = assembled(b, forms, parts);
+  // The body's outputs say what the results are.
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (sheds_optional[i]) values[i] = unwrapped(b, draft.known, values[i]);
+  }
+  values.insert(values.end(), parts.begin(), parts.end());
+  return values;
+}
+
+/// The first trip on its own, and then a loop for the rest. There must be a first trip.
+Values peeled(Builder& b, Draft& draft, const Repetition& loop) {
+  Values initial;
+  for (const Value value : loop.initial) initial.push_back(draft.use(value));
+  const Trip first = loop.fill(b, draft, b.integer(DType::I64, 0), initial);
+  const auto fill = [&](Builder& inner, Draft& body, Value number, const Values& carried) {
+    return loop.fill(inner, body, inner.add(number, 1.0), carried);
+  };
+  const auto trips = loop.trips ? std::optional(max(*loop.trips - 1, 0)) : std::nullopt;
+  Values results = as_one_loop(b, draft, {trips, first.carried, fill, first.goes_on}, false).value();
+  for (size_t i = 0; i < first.stacked.size(); ++i) {
+    Value& rest = results[initial.size() + i];
+    const Dims& row = first.stacked[i].shape();
+    rest = b.concat(
+        {b.reshape(first.stacked[i], joined({1}, row)), b.reshape(rest, joined({rest.dim(0)}, row))}, 0);
+  }
+  return results;
+}
+
+/// The results when there is no trip, with stacks like those of `runs`.
+Values unrun(Builder& b, Draft& draft, const Values& initial, const Branch& runs) {
+  Values results;
+  for (const Value value : initial) results.push_back(draft.use(value));
+  for (const Value stack : std::span(runs.results).subspan(initial.size())) {
+    Dims shape = seen_from_outside(stack, draft.known.symbols(), runs.earlier_symbols).shape.value();
+    shape[0] = 0;
+    std::ranges::replace(shape, varying, 0);
+    results.push_back(b.full({stack.dtype(), shape}, 0));
+  }
+  return results;
+}
+
 }  // namespace
 
 Branch::Branch(Draft& outer, const std::function<Values(Draft&)>& fill)
@@ -148,30 +245,24 @@ Values join_branches(Builder& b, Draft& draft, Dim condition, Branch& if_true, B
 
 Values repeat(Builder& b, Draft& draft, std::optional<Dim> trips, const Values& initial,
               const TripBuilder& fill, Value starts) {
-  std::vector<Form> forms;
-  for (const Value value : initial) forms.push_back(form_of(value));
-  // Forms only ever widen, and each has few steps to take.
-  auto body = std::make_unique<LoopBody>(b, draft, forms, fill);
-  for (std::vector<Form> wider; (wider = body->wider_forms()) != forms;) {
-    forms = wider;
-    body = std::make_unique<LoopBody>(b, draft, forms, fill);
-  }
+  const Repetition loop = {trips, initial, fill, starts};
+  if (std::optional<Values> results = as_one_loop(b, draft, loop, true)) return *results;
 
-  if (!trips && !body->is_conditional()) fail("the loop has no trip count, and its condition never ends it");
-  Dim limit = trips.value_or(INT64_MAX);
-  if (starts && !body->is_conditional()) limit *= draft.known.read(b, starts).value()[0];
-  std::vector<bool> sheds_optional;
-  for (size_t i = 0; i < forms.size(); ++i) sheds_optional.push_back(!body->gives_optional(i));
-
-  const Values results = body->finish(b, limit, starts ? starts : b.scalar(DType::Bool, 1), initial);
-  std::span<const Value> parts = results;
-  Values values = assembled(b, forms, parts);
-  // The body's outputs say what the results are.
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (sheds_optional[i]) values[i] = unwrapped(b, draft.known, values[i]);
-  }
-  values.insert(values.end(), parts.begin(), parts.end());
-  return values;
+  const Dim runs = (trips ? min(*trips, 1) : 1) * (starts ? draft.known.read(b, starts).value()[0] : 1);
+  if (runs == 1) return peeled(b, draft, loop);
+  Branch some(draft, [&](Draft& into) {
+    Builder inner(into.graph, b.node_name());
+    return peeled(inner, into, loop);
+  });
+  if (runs == 0) return unrun(b, draft, initial, some);
+  Branch none(draft, [&](Draft& into) {
+    Builder inner(into.graph, b.node_name());
+    return unrun(inner, into, initial, some);
+  });
+  if (can_join(some, none)) return join_branches(b, draft, runs, some, none);
+  b.graph().assume(runs - 1,
+                   format("node {} must run at least once, since that changes a rank", quote(b.node_name())));
+  return peeled(b, draft, loop);
 }
 
 }  // namespace ferrule::onnx

@@ -34,7 +34,8 @@ struct Trip {
 using TripBuilder = std::function<Trip(Builder& b, Draft& body, Value number, const Values& carried)>;
 
 /// The last carried values, then the stacked ones. With no `trips`, only `goes_on` ends the loop. There is no
-/// trip at all unless `starts`, a bool[] or null, holds.
+/// trip at all unless `starts`, a bool[] or null, holds. A first trip that changes a rank, or that broadcasts
+/// an initial size of 1, is built apart from the rest.
 Values repeat(Builder& b, Draft& draft, std::optional<Dim> trips, const Values& initial,
               const TripBuilder& fill, Value starts = {});
 
