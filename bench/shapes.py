@@ -1,8 +1,8 @@
 """One program for every sequence length, beside a program compiled for just one.
 
-The open program binds 50 lengths that it has not seen, in no order; a bind lasts from new inputs until they can
-be launched. Then both programs run at the row's own length, taking turns. Cost is the open program's time over
-the static one's. The error is the open program's, against stored samples of PyTorch's output.
+The open program binds 50 lengths that it has not seen, in no order; a bind lasts from new inputs until they
+can be launched. Then both programs run at the row's own length, taking turns. Cost is the open program's
+time over the static one's. The error is the open program's, against stored samples of PyTorch's output.
 """
 
 import argparse

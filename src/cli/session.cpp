@@ -1,6 +1,7 @@
 #include "cli/session.hpp"
 
 #include <filesystem>
+#include <utility>
 
 #include "base/log.hpp"
 #include "base/npy.hpp"
@@ -41,10 +42,12 @@ Session::Session(Graph graph, const Tensors& graph_inputs, const Options& option
       offload_copy(options.offload_copy) {
   set_inputs(graph_inputs);
   // Only a run can bind the steps whose sizes the data decides.
-  if (program->plan().has_control()) context.launch();
+  has_unread_run_ = program->plan().has_control();
+  if (has_unread_run_) context.launch();
 }
 
 void Session::set_inputs(const Tensors& graph_inputs) {
+  has_unread_run_ = false;
   inputs.clear();
   for (size_t i = 0; i < graph_inputs.size(); ++i) {
     inputs.push_back(graph_inputs[i].cast(program->signature().inputs[i].type.dtype));
@@ -53,6 +56,7 @@ void Session::set_inputs(const Tensors& graph_inputs) {
 }
 
 void Session::issue() {
+  has_unread_run_ = false;
   if (offload_copy) {
     context.run(inputs);
   } else {
@@ -61,7 +65,7 @@ void Session::issue() {
 }
 
 Tensors Session::run() {
-  context.launch();
+  if (!std::exchange(has_unread_run_, false)) context.launch();
   context.finish();
   return context.outputs();
 }

@@ -24,6 +24,10 @@ struct Session {
   Tensors inputs;
   bool offload_copy;
   double import_ms = 0;
+
+ private:
+  /// The run that bound the steps has not been used yet.
+  bool has_unread_run_ = false;
 };
 
 /// "Target: cpu (...)".

@@ -7,6 +7,7 @@
 #include "base/parallel.hpp"
 #include "base/stopwatch.hpp"
 #include "runtime/weight_store.hpp"
+#include "sym/intern.hpp"
 
 namespace ferrule {
 
@@ -105,9 +106,11 @@ std::vector<BoundStep> Program::bind(const Plan& plan, int first, int last, cons
     std::shared_ptr<const Ranking>& ranking = entry->second.ranking = choice.ranking_for_all_sizes;
     if (ranking) continue;
     const Stopwatch watch;
-    ranking = std::make_shared<const Ranking>(rank_solvers(
-        choice.is_contraction() ? specialized(choice.problem(), bindings) : choice.problem(), *target_,
-        {.effort = exhaustive_tune_ ? Effort::Tune : Effort::Immediate, .is_default = true}));
+    FormulaLease().run([&] {
+      ranking = std::make_shared<const Ranking>(rank_solvers(
+          choice.is_contraction() ? specialized(choice.problem(), bindings) : choice.problem(), *target_,
+          {.effort = exhaustive_tune_ ? Effort::Tune : Effort::Immediate, .is_default = true}));
+    });
     if (!choice.is_contraction()) choice.ranking_for_all_sizes = ranking;
     if (ranking->timed > 0) times.search += watch.milliseconds();
     if (const auto& best = ranking->candidates; !best.empty())

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <compare>
 #include <memory>
-#include <mutex>
-#include <unordered_map>
 #include <utility>
 
 #include "base/error.hpp"
+#include "sym/intern.hpp"
 
 namespace ferrule {
 namespace {
@@ -94,16 +93,26 @@ void append_bytes(std::string& key, const Parts&... parts) {
    ...);  // NOLINT(bugprone-sizeof-expression)
 }
 
-/// Finds or makes the one object for a key.
+std::vector<const void*> parts_of(const Polynomial& polynomial) {
+  std::vector<const void*> parts;
+  for (const Term& term : polynomial.terms)
+    parts.insert(parts.end(), term.factors.begin(), term.factors.end());
+  return parts;
+}
+
+std::vector<const void*> parts_of(const Atom& atom) {
+  std::vector<const void*> parts = {Polynomial::of(atom.a), Polynomial::of(atom.b)};
+  std::erase(parts, nullptr);
+  return parts;
+}
+
 template <class T, class Make>
 const T* find_or_make(std::string key, Make make) {
-  static std::mutex mutex;
-  // Never destroyed: other static objects may hold dimensions.
-  static auto& table = *new std::unordered_map<std::string, std::unique_ptr<T>>;
-  const std::lock_guard lock(mutex);
-  std::unique_ptr<T>& entry = table[std::move(key)];
-  if (!entry) entry = make();
-  return entry.get();
+  key += std::is_same_v<T, Atom> ? 'a' : 'p';
+  return static_cast<const T*>(intern_object(std::move(key), [&] {
+    const std::shared_ptr<const T> object = make();
+    return Made{object, parts_of(*object)};
+  }));
 }
 
 }  // namespace

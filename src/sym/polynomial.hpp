@@ -7,7 +7,7 @@
 
 namespace ferrule {
 
-/// What polynomials are made of. Interned, like them, for the life of the process.
+/// What polynomials are made of. Interned, like them.
 struct Atom {
   enum class Kind { Index, Symbol, Division, Min, Max };
   Kind kind;

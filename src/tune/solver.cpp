@@ -2,9 +2,25 @@
 
 #include <algorithm>
 
+#include "sym/intern.hpp"
 #include "tune/controls.hpp"
 
 namespace ferrule {
+namespace {
+
+/// A launch, with the formulas that were made for its sizes.
+struct LeasedLaunch final : Launch {
+  FormulaLease lease;
+  std::unique_ptr<Launch> launch;
+
+  void issue(Queue& queue, const Arguments& arguments) const override { launch->issue(queue, arguments); }
+  int64_t workspace_bytes() const override { return launch->workspace_bytes(); }
+  std::optional<Packing> packing(int input) const override { return launch->packing(input); }
+  bool uses_tf32() const override { return launch->uses_tf32(); }
+  std::string detail() const override { return launch->detail(); }
+};
+
+}  // namespace
 
 std::unique_ptr<Kernel> make_kernel_for_each_size(
     Problem problem, std::function<std::unique_ptr<Launch>(const Problem&)> make) {
@@ -12,7 +28,9 @@ std::unique_ptr<Kernel> make_kernel_for_each_size(
     Problem problem;
     std::function<std::unique_ptr<Launch>(const Problem&)> make;
     std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
-      return make(specialized(problem, bindings));
+      auto leased = std::make_unique<LeasedLaunch>();
+      leased->lease.run([&] { leased->launch = make(specialized(problem, bindings)); });
+      return leased;
     }
   };
   auto kernel = std::make_unique<ForEachSize>();

@@ -123,7 +123,7 @@ def kokoro(path):
 
 
 def tiny_detector(path):
-    """Faster R-CNN for small images, with random weights whose scores lie far enough apart to have one order."""
+    """Faster R-CNN for small images, with random weights whose scores lie well apart."""
     from torchvision.models.detection import fasterrcnn_mobilenet_v3_large_320_fpn
 
     model = fasterrcnn_mobilenet_v3_large_320_fpn(

@@ -38,7 +38,7 @@ def utterances():
 
 @pytest.mark.parametrize("target", [CPU, GPU])
 def test_speech_synthesis_up_to_its_source(ferrule, model_file, tmp_path, target):
-    """The source is a sine of a phase summed over the whole utterance, so rounding changes all that follows it.
+    """The source is a sine of a phase summed over the whole utterance, so rounding changes all that follows.
     The pitch that drives it is compared, and the features that the vocoder takes beside it."""
     proto = onnx.load(model_file("kokoro"))
     producers = {node.name: node for node in proto.graph.node}
@@ -57,7 +57,9 @@ def test_speech_synthesis_from_its_source_on(ferrule, model_file, tmp_path, targ
     [source] = [node for node in proto.graph.node if node.name == "/decoder/decoder/generator/Concat_3"]
     spectrum = onnx.helper.make_tensor_value_info(source.output[0], onnx.TensorProto.FLOAT, [1, 22, "frames"])
     proto.graph.output.append(spectrum)
-    data_sets = [([*inputs, made], [waveform]) for inputs, (waveform, made) in peer_data_sets(proto, utterances())]
+    data_sets = [
+        ([*inputs, made], [waveform]) for inputs, (waveform, made) in peer_data_sets(proto, utterances())
+    ]
     proto.graph.input.append(proto.graph.output.pop())
     proto.graph.node.remove(source)
     peak = max(float(np.abs(waveform).max()) for _, [waveform] in data_sets)
@@ -76,7 +78,15 @@ def test_more_than_2_to_the_31_elements(ferrule, tmp_path, target, flags):
             rows = ReduceMax<keepdims=0>(table, at1) columns = ReduceMax<keepdims=0>(table, at0)
             flat = Reshape(table, last) some = Gather(flat, places)
             turned = Transpose(table) part = Slice(turned, starts, ends) }> }""",
-        **{"one": 1, "yes": True, "at0": [0], "at1": [1], "last": [-1], "starts": [-3, -2], "ends": [2**40] * 2},
+        **{
+            "one": 1,
+            "yes": True,
+            "at0": [0],
+            "at1": [1],
+            "last": [-1],
+            "starts": [-3, -2],
+            "ends": [2**40] * 2,
+        },
     )
     data_sets = []
     for rows, columns in [(5, 4), (70_001, 33_001)]:

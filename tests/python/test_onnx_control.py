@@ -4,11 +4,24 @@ import re
 
 import numpy as np
 import pytest
-from onnx_models import CPU, EMULATED, GPU, REF, failures, model, peer_outputs, random, refusal, save, write_case
+from onnx_models import (
+    CPU,
+    EMULATED,
+    GPU,
+    REF,
+    failures,
+    model,
+    peer_outputs,
+    random,
+    refusal,
+    save,
+    write_case,
+)
 
 CONSTANTS = {
     "zero": 0, "one": 1, "two": 2, "minus": -1, "at0": [0], "at1": [1], "last": [-1], "yes": True,
-    "zero_f": np.float32(0), "limit": np.float32(40), "w": random(4, 4), "nothing": np.zeros((0, 4), np.float32),
+    "zero_f": np.float32(0), "limit": np.float32(40), "w": random(4, 4),
+    "nothing": np.zeros((0, 4), np.float32),
 }  # fmt: skip
 ROWS = [[random(n, 4)] for n in (3, 1, 0, 7)]
 SOME_ROWS = [[random(n, 4)] for n in (3, 1, 7)]
@@ -58,12 +71,14 @@ CASES = {
     ),
     "never_starts": (
         """(float[2,4] x, int64 n, bool s) => (y) { y = Loop(n, s, x) <body =
-        step (int64 i, bool c, float[2,4] v) => (bool go, float[2,4] next) { go = Identity(c) next = Neg(v) }> }""",
+        step (int64 i, bool c, float[2,4] v) => (bool go, float[2,4] next) { go = Identity(c)
+        next = Neg(v) }> }""",
         lists(random(2, 4), (3, True), (3, False), (-1, True)),
     ),
     "sum_from_one_element": (
         """(float[2,4] x, int64 n) => (y, seen) { s = Unsqueeze(zero_f, at0) row = Gather(x, one)
-        y, seen = Loop(n, yes, s) <body = step (int64 i, bool c, float[?] v) => (bool go, float[4] u, float[4] t) {
+        y, seen = Loop(n, yes, s)
+        <body = step (int64 i, bool c, float[?] v) => (bool go, float[4] u, float[4] t) {
             go = Identity(c) u = Add(v, row) f = Cast<to=1>(i) t = Mul(u, f) }> }""",
         [*COUNTED, [random(2, 4), np.array(0)]],
     ),
@@ -83,22 +98,27 @@ CASES = {
     ),
     "scan": (
         """(float[n,4] x) => (total, up, across) { t = Transpose(x) s = ReduceSum<keepdims=0>(w, at0)
-        total, up, across = Scan(s, x, t) <num_scan_inputs=2, scan_input_axes=[0,-1], scan_input_directions=[0,1],
+        total, up, across = Scan(s, x, t)
+        <num_scan_inputs=2, scan_input_axes=[0,-1], scan_input_directions=[0,1],
             scan_output_axes=[0,1], scan_output_directions=[1,0], body =
         step (float[4] v, float[4] a, float[4] b) => (float[4] next, float[4] p, float[4] q) {
             p = Mul(a, b) next = Add(v, a) q = Sub(next, b) }> }""",
         SOME_ROWS,
     ),
     "edit_sequence": (
-        """(seq(float[?,3]) s) => (seq(float[?,3]) edited, end, count, joined) { a = SequenceAt(s, one) b = Neg(a)
-        longer = SequenceInsert(s, b, minus) edited = SequenceErase(longer, one) end = SequenceAt(edited, minus)
+        """(seq(float[?,3]) s) => (seq(float[?,3]) edited, end, count, joined) { a = SequenceAt(s, one)
+        b = Neg(a)
+        longer = SequenceInsert(s, b, minus) edited = SequenceErase(longer, one)
+        end = SequenceAt(edited, minus)
         count = SequenceLength(longer) joined = ConcatFromSequence<axis=0>(longer) }""",
         RAGGED,
     ),
     "map_and_join": (
         """(seq(float[?,3]) s) => (joined, stacked) { turned, sums = SequenceMap(s) <body =
-        each (float[?,3] v) => (float[3,?] t, float[3] u) { t = Transpose(v) u = ReduceSum<keepdims=0>(v, at0) }>
-        joined = ConcatFromSequence<axis=-1>(turned) stacked = ConcatFromSequence<axis=1, new_axis=1>(sums) }""",
+        each (float[?,3] v) => (float[3,?] t, float[3] u) { t = Transpose(v)
+        u = ReduceSum<keepdims=0>(v, at0) }>
+        joined = ConcatFromSequence<axis=-1>(turned)
+        stacked = ConcatFromSequence<axis=1, new_axis=1>(sums) }""",
         RAGGED,
     ),
     "listed_sequence": (
@@ -111,7 +131,8 @@ CASES = {
         """(float[n,4] x) => (y) { rows = SplitToSequence<keepdims=0>(x) count = SequenceLength(rows)
         none = SequenceEmpty() all = Loop(count, yes, none) <body =
         step (int64 i, bool c, seq(float[?]) s) => (bool go, seq(float[?]) t) { go = Identity(c)
-            row = SequenceAt(rows, i) kept = Less(row, zero_f) part = Compress(row, kept) t = SequenceInsert(s, part) }>
+            row = SequenceAt(rows, i) kept = Less(row, zero_f) part = Compress(row, kept)
+            t = SequenceInsert(s, part) }>
         y = ConcatFromSequence<axis=0>(all) }""",
         SOME_ROWS,
     ),
@@ -152,11 +173,13 @@ CASES = {
         lists(random(2, 3, 4), [[4, 2, 3]], [[0, -1, 2]], [[-1, 0, 1]]),
     ),
     "slice": (
-        """(float[5,6] x, int64[1] a, int64[1] b) => (y, z) { y = Slice(x, a, b, at1) z = Slice(x, b, a, at0, last) }""",
+        """(float[5,6] x, int64[1] a, int64[1] b) => (y, z) { y = Slice(x, a, b, at1)
+        z = Slice(x, b, a, at0, last) }""",
         lists(random(5, 6), ([1], [4]), ([-2], [2**63 - 1]), ([-(2**63)], [-1]), ([4], [2]), ([9], [-9])),
     ),
     "range": (
-        """(float[3] v) => (y, z) { a, b, c = Split<num_outputs=3>(v) p = Squeeze(a) q = Squeeze(b) r = Squeeze(c)
+        """(float[3] v) => (y, z) { a, b, c = Split<num_outputs=3>(v) p = Squeeze(a) q = Squeeze(b)
+        r = Squeeze(c)
         y = Range(p, q, r) i = Cast<to=7>(p) j = Cast<to=7>(q) k = Cast<to=7>(r) z = Range(i, j, k) }""",
         [[np.float32(v)] for v in ([0.5, 7.2, 1.5], [9, -3, -2.5], [4, 1, 1])],
     ),
@@ -165,7 +188,8 @@ CASES = {
         lists(random(3, 1), [[2, 1, 4]], [[1, 3, 1]], [[0, 3, 2]]),
     ),
     "top_k_tile_and_pad": (
-        """(float[3,5] x, int64[1] k) => (y, i, z) { y, i = TopK(x, k) r = Concat<axis=0>(k, at1) t = Tile(y, r)
+        """(float[3,5] x, int64[1] k) => (y, i, z) { y, i = TopK(x, k) r = Concat<axis=0>(k, at1)
+        t = Tile(y, r)
         n = Neg(at1) p = Concat<axis=0>(k, at0, n, k) z = Pad(t, p) }""",
         lists(random(3, 5), [[2]], [[5]], [[1]]),
     ),
@@ -188,7 +212,9 @@ def write_beside_peer(folder, proto, inputs):
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("control")
-    return [write_beside_peer(root / name, case_model(text), inputs) for name, (text, inputs) in CASES.items()]
+    return [
+        write_beside_peer(root / name, case_model(text), inputs) for name, (text, inputs) in CASES.items()
+    ]
 
 
 @pytest.mark.parametrize("target", [REF, CPU, EMULATED, GPU])
@@ -207,11 +233,17 @@ def test_batched_scan_with_lengths(ferrule, tmp_path):
     proto = case_model(
         """(int64[b] lengths, float[b,2] s, float[b,n,2] x) => (y, z) {
         y, z = Scan(lengths, s, x) <num_scan_inputs=1, directions=[1], body =
-        step (float[2] v, float[2] a) => (float[2] next, float[2] out) { next = Add(v, a) out = Neg(next) }> }""",
+        step (float[2] v, float[2] a) => (float[2] next, float[2] out) { next = Add(v, a)
+        out = Neg(next) }> }""",
         opset=8,
     )
-    inputs = [[np.array(lengths), random(len(lengths), 2), random(len(lengths), 4, 2)] for lengths in ([4, 1, 2], [3])]
-    assert failures(ferrule, [write_beside_peer(tmp_path, proto, inputs)], CPU.values[0], "--compile-once") == {}
+    inputs = [
+        [np.array(lengths), random(len(lengths), 2), random(len(lengths), 4, 2)]
+        for lengths in ([4, 1, 2], [3])
+    ]
+    assert (
+        failures(ferrule, [write_beside_peer(tmp_path, proto, inputs)], CPU.values[0], "--compile-once") == {}
+    )
 
 
 def test_explain_shows_what_the_host_does(ferrule, folders):
@@ -240,7 +272,10 @@ def test_a_body_shares_a_folded_weight(ferrule, tmp_path):
 
 def test_bind_at_times_other_sizes(ferrule, folders):
     flags = ("perf", folders[0] / "model.onnx", "--cpu", "-n", 1, "--bind-at", "@n", 0, 9)
-    assert re.findall(r"Bind at n = (\d+)", ferrule(*flags, "--dim-param", "@n", "{min:0}").stdout) == ["0", "9"]
+    assert re.findall(r"Bind at n = (\d+)", ferrule(*flags, "--dim-param", "@n", "{min:0}").stdout) == [
+        "0",
+        "9",
+    ]
     assert 'no dimension named "n" is open' in ferrule(*flags, check=False).stderr
 
 
@@ -293,10 +328,16 @@ def test_no_kernel_is_compiled_after_the_first_length(ferrule, tmp_path):
         """g (int64[1,n] ids) => (y) { s = Shape<start=1>(ids) places = Slice(positions, at0, s)
         words = Gather(table, ids) e = Add(words, places) x = LayerNormalization(e, scale)
         p = MatMul(x, w) split = Reshape(p, heads) q = Transpose<perm=[0,2,1,3]>(split)
-        k = Transpose<perm=[0,2,3,1]>(split) scores = MatMul(q, k) weights = Softmax(scores) a = MatMul(weights, q)
+        k = Transpose<perm=[0,2,3,1]>(split) scores = MatMul(q, k) weights = Softmax(scores)
+        a = MatMul(weights, q)
         t = Transpose<perm=[0,2,1,3]>(a) joined = Reshape(t, rows) sum = Add(joined, x) y = Gelu(sum) }""",
         opset=20,
-        **{"table": random(20, 32), "positions": random(64, 32), "scale": random(32), "w": random(32, 32) / 8},
+        **{
+            "table": random(20, 32),
+            "positions": random(64, 32),
+            "scale": random(32),
+            "w": random(32, 32) / 8,
+        },
         **{"at0": [0], "heads": [1, -1, 2, 16], "rows": [1, -1, 32]},
     )
     lengths = [[np.arange(n)[None] % 20] for n in [7, *range(1, 51)]]

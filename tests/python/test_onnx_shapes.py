@@ -102,7 +102,8 @@ def test_open_image_size(ferrule, tmp_path, node):
         (
             VANISHING["branch"].replace("(s, two)", "(s, one)").replace("Abs(x)", "Squeeze(x, at1)"),
             2,
-            1, "compiled for its else branch",
+            1,
+            "compiled for its else branch",
         ),
         ("y = Squeeze(x)", 2, 1, "would drop n_"),
     ],

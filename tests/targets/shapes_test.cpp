@@ -64,8 +64,7 @@ TEST_P(Shapes, MemoryStaysBoundedOverAThousandShapes) {
     for (int64_t length = 1; length <= lengths; ++length) context.set_inputs(inputs(batch, length));
     if (batch == batches - 1) early_heap = heap_bytes();
   }
-  // Only the interned formulas of a size outlive its binding, which takes tens of kilobytes.
-  EXPECT_LE(heap_bytes() - early_heap, batches * lengths * 500);
+  EXPECT_LE(heap_bytes() - early_heap, 64 << 10);
   EXPECT_EQ(context.weight_bytes(), weights);
   EXPECT_LE(context.scratch_bytes(), largest.scratch_bytes() * 3 / 2);
 }

@@ -56,7 +56,8 @@ void measure_binds(Session& session, const Options& options, Profile& profile) {
       const Stopwatch stopwatch;
       session.context.set_inputs(inputs);
       profile.binds.push_back({name, size, stopwatch.milliseconds()});
-      session.run();
+      session.context.launch();
+      session.context.finish();
     }
     session.context.set_inputs(session.inputs);
   }

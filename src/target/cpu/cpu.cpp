@@ -8,22 +8,6 @@ namespace ferrule {
 namespace cpu {
 namespace {
 
-/// Nothing is compiled for the CPU, so all the work waits for the sizes.
-class HostKernel : public Kernel {
- public:
-  HostKernel(const Method& method, const Host& host, Problem problem)
-      : method_(method), host_(host), problem_(std::move(problem)) {}
-
-  std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
-    return method_.launch(specialized(problem_, bindings), host_);
-  }
-
- private:
-  const Method& method_;
-  Host host_;
-  Problem problem_;
-};
-
 class HostSolver : public Solver {
  public:
   HostSolver(const Method& method, const Host& host) : method_(method), host_(host) {}
@@ -31,7 +15,10 @@ class HostSolver : public Solver {
   std::string_view name() const override { return method_.name; }
   Refusal refusal(const Problem& problem) const override { return method_.refusal(problem); }
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
-    return std::make_unique<HostKernel>(method_, host_, problem);
+    // Nothing is compiled for the CPU, so all the work waits for the sizes.
+    return make_kernel_for_each_size(problem, [&method = method_, host = host_](const Problem& sized) {
+      return method.launch(sized, host);
+    });
   }
   bool is_last_resort(const Problem& problem) const override {
     return &method_ == &tiles_method && !problem.as<Region>();
