@@ -40,6 +40,15 @@ void assume_zero(const Builder& b, Dim difference, const std::function<std::stri
   assume(b, -difference, reason);
 }
 
+/// Whether `size` is to be repeated to `other`. The last of an axis that may be empty has 0 or 1 elements,
+/// and is assumed to have 1.
+bool repeats(const Builder& b, Dim size, Dim other, const std::function<std::string()>& reason) {
+  if (size.is_constant()) return size == 1;
+  if (!known_le(size, 1) || known_le(other, 1)) return false;
+  assume(b, size - 1, reason);
+  return true;
+}
+
 /// A reshape whose sizes are already assumed to agree.
 Value resized(Builder& b, Value x, const Dims& shape) {
   return x.shape() == shape ? x : b.make(Reshape{shape}, {x});
@@ -116,7 +125,10 @@ Value Builder::broadcast(Value x, const Dims& shape) {
   if (x.shape().size() > shape.size()) fail("{}", reason());
   Dims from = with_rank(x.shape(), shape.size());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (from[axis] == 1) continue;
+    if (repeats(*this, from[axis], shape[axis], reason)) {
+      from[axis] = 1;
+      continue;
+    }
     assume_zero(*this, from[axis] - shape[axis], reason);
     from[axis] = shape[axis];
   }
@@ -128,11 +140,13 @@ Dims Builder::common_shape(const Dims& a, const Dims& b) {
   const size_t rank = std::max(a.size(), b.size());
   Dims shape = with_rank(a, rank);
   const Dims other = with_rank(b, rank);
+  const auto reason = [&] {
+    return format("cannot broadcast {} and {} together", to_string(a), to_string(b));
+  };
   for (size_t axis = 0; axis < rank; ++axis) {
-    if (shape[axis] == 1) shape[axis] = other[axis];
-    if (other[axis] == 1) continue;
-    assume_zero(*this, shape[axis] - other[axis],
-                [&] { return format("cannot broadcast {} and {} together", to_string(a), to_string(b)); });
+    if (repeats(*this, shape[axis], other[axis], reason)) shape[axis] = other[axis];
+    if (repeats(*this, other[axis], shape[axis], reason)) continue;
+    assume_zero(*this, shape[axis] - other[axis], reason);
     shape[axis] = plainer(shape[axis], other[axis]);
   }
   return shape;

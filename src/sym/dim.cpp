@@ -222,10 +222,15 @@ std::string to_string(const Dims& dims) {
 }
 
 int64_t typical(Dim size) {
-  const auto middling = [](Dim symbol) -> Dim {
-    return std::clamp<int64_t>(64, symbol.bounds().min, symbol.bounds().max);
-  };
-  return substitute(size, middling).value();
+  if (size.is_constant()) return size.value();
+  // After long strides, as in a model of sound, a short input leaves nothing or a negative size.
+  for (const int64_t middling : {64, 1024, 16384}) {
+    const auto within_range = [&](Dim symbol) -> Dim {
+      return std::clamp(middling, symbol.bounds().min, symbol.bounds().max);
+    };
+    if (const int64_t value = substitute(size, within_range).value(); value > 0) return value;
+  }
+  return 1;
 }
 
 Dim product(const Dims& dims) {

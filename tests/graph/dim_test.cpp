@@ -114,6 +114,13 @@ class RandomExpressions {
   std::mt19937 random_;
 };
 
+TEST(Dim, ATypicalSizeIsPositive) {
+  const Dim samples = Dim::symbol("samples");
+  EXPECT_EQ(typical(2 * samples), 128);
+  EXPECT_EQ(typical(floor_div(samples, 320) - 1), 2);
+  EXPECT_EQ(typical(floor_div(Dim::symbol("few", {1, 9}), 320) - 1), 1);
+}
+
 TEST(DimProperties, SimplificationsBoundsAndProofsAreSound) {
   RandomExpressions expressions(1);
   for (int trial = 0; trial < 1500; ++trial) {

@@ -67,6 +67,7 @@ def indexing():
     )
     cache = {"x: n, 2, h, w": random, "u: n, 2, 3, w": random, "i: n": whole(0, 20)}
     yield case('y = TensorScatter<mode="circular">(x, u, i)', cache, 24, oracle=reference_outputs)
+    yield case("l = Slice(x, last, end, axis) y = Div(x, l)", IMAGE, last=[-1], end=[2**62], axis=[2])
     yield case("y, i = TopK<axis=2, k=3>(x)", TIED_IMAGE, 9, "y, i")
     half = "s = Shape<start=2, end=3>(x) k = Div(s, two) y, i = TopK<axis=2, largest=0>(x, k)"
     yield case(half, TIED_IMAGE, 22, "y, i", two=[2])
