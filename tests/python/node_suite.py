@@ -49,7 +49,7 @@ def write_suite(folder):
 
 
 def open_suite():
-    """The folder, and each case's operator by its name. Without $FERRULE_TEST_NODE_CASES it is under build/."""
+    """The folder, and each case's operator by its name."""
     if "FERRULE_TEST_NODE_CASES" in os.environ:
         folder = Path(os.environ["FERRULE_TEST_NODE_CASES"]).resolve()
     else:

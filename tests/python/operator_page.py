@@ -70,17 +70,20 @@ def render():
     passed = {target: total - len(names) for target, names in failing.items()}
     sections = [
         "# ONNX operators",
-        "`python -m tests.python.operator_page` writes this page. [ONNX models](onnx.md) gives the operators' limits.",
+        "`python -m tests.python.operator_page` writes this page. "
+        "[ONNX models](onnx.md) gives the operators' limits.",
         "## ONNX's node tests",
         paragraph(
-            f"Of the {total:,} node tests of onnx {onnx.__version__}, {passed['cpu']:,} ({passed['cpu'] / total:.1%}) pass on the CPU "
-            f"and {passed['ref']:,} on the reference target. `tests/python/test_onnx_backend.py` runs each at its own "
-            "tolerance, and `tests/onnx/expected_failures.txt` names those that fail:"
+            f"Of the {total:,} node tests of onnx {onnx.__version__}, {passed['cpu']:,} "
+            f"({passed['cpu'] / total:.1%}) pass on the CPU and {passed['ref']:,} on the reference target. "
+            "`tests/python/test_onnx_backend.py` runs each at its own tolerance, "
+            "and `tests/onnx/expected_failures.txt` names those that fail:"
         ),
         table(["Cases", "Targets", "Why"], [failure_row(*item) for item in by_reason.items()]),
         "## Standard operators",
         paragraph(
-            "The opsets are those in which the operator changed. Its cases include those that spell out its function body."
+            "The opsets are those in which the operator changed. "
+            "Its cases include those that spell out its function body."
         ),
         table(
             ["Operator", "Opsets", "Cases that pass on the CPU"],

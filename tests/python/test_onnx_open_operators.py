@@ -1,4 +1,4 @@
-"""Operators beyond what ONNX's own cases reach, each at several sizes: compiled for each, and once for all."""
+"""Operators beyond ONNX's own cases, at several sizes: compiled for each, and once for all."""
 
 import itertools
 
@@ -84,7 +84,8 @@ def pooling():
         IMAGE,
         oracle=reference_outputs,
     )
-    columns = "s = Shape<start=2>(x) size = Add(s, grown) c = Reshape(x, flat) y = Col2Im<dilations=[2,1], pads=[1,0,0,1]>(c, size, block)"
+    columns = """s = Shape<start=2>(x) size = Add(s, grown) c = Reshape(x, flat)
+        y = Col2Im<dilations=[2,1], pads=[1,0,0,1]>(c, size, block)"""
     yield case(columns, {"x: n, 12, h, w": random}, grown=[1, 1], flat=[0, 0, -1], block=[2, 3])
     regions = IMAGE | {"r: w, 4": lambda *shape: np.sort(uniform(-6, 24)(*shape)), "i: w": whole(0, 1)}
     for mode, samples, opset in itertools.product(["avg", "max"], [0, 2], [10, 16]):
@@ -125,7 +126,8 @@ def resizing():
         node = f'y = Resize<mode="linear", keep_aspect_ratio_policy="{policy}", axes=[2,3]>(x, , , s)'
         yield case(node, IMAGE, oracle=reference_outputs, s=[6, 7])
     yield case('y = Resize<mode="linear">(x, , s)', IMAGE, s=np.float32([1, 1, 0.7, 1.3]))
-    crop = 'y = Resize<mode="linear", coordinate_transformation_mode="tf_crop_and_resize", axes=[2,3]>(x, r, , s)'
+    crop = """y = Resize<mode="linear", coordinate_transformation_mode="tf_crop_and_resize",
+        axes=[2,3]>(x, r, , s)"""
     yield case(crop, IMAGE | {"r: 4": uniform(-0.2, 1.2)}, oracle=reference_outputs, s=[1, 5])
 
 

@@ -47,7 +47,8 @@ def test_multinomial(draw):
 
 def test_nodes_calls_and_trips_draw_apart(draw):
     nodes = """a = RandomNormal<shape=[4]>() b = RandomNormal<shape=[4]>() c = local.Noise() d = local.Noise()
-        e = Loop(three, yes) <body = trip (int64 i, bool go) => (on, r) { on = Identity(go) r = local.Noise() }>"""
+        e = Loop(three, yes) <body = trip (int64 i, bool go) => (on, r) {
+            on = Identity(go) r = local.Noise() }>"""
     noise = '<domain: "local", opset_import: ["": 18]> Noise () => (y) { y = RandomNormal<shape=[4]>() }'
     numbers = np.concatenate([y.ravel() for y in draw(nodes, "a, b, c, d, e", noise, three=3, yes=True)])
     assert len(set(numbers)) == 7 * 4

@@ -29,7 +29,8 @@ Ints flat_positions(const Blob& indices, int64_t count, const Shape& shape) {
   auto index = numbers.begin();
   for (int64_t& position : positions) {
     for (const int64_t extent : extents) {
-      if (*index < 0 || *index >= extent) fail("sparse index {} is out of range for {}", *index, to_string(shape));
+      if (*index < 0 || *index >= extent)
+        fail("sparse index {} is out of range for {}", *index, to_string(shape));
       position = position * extent + *index++;
     }
   }

@@ -41,8 +41,9 @@ Method method_of(const Call& call) {
 void set_scale(Axis& axis, double scale) {
   if (!(scale >= 0x1p-24 && scale <= 0x1p24)) fail("a scale is {} but must be from 2^-24 to 2^24", scale);
   int64_t denominator = 1;
-  for (scale = static_cast<float>(scale); scale != std::floor(scale); scale *= 2) denominator *= 2;
-  axis.grown = static_cast<int64_t>(scale);
+  const auto numerator = [&] { return static_cast<float>(scale) * static_cast<float>(denominator); };
+  while (numerator() != std::floor(numerator())) denominator *= 2;
+  axis.grown = static_cast<int64_t>(numerator());
   axis.original = denominator;
   axis.to = floor_div(axis.from * axis.grown, axis.original);
 }

@@ -15,7 +15,7 @@ class OperatorSolver final : public Solver {
 
   std::optional<std::string> refusal(const Problem& problem) const override {
     const auto* plain = problem.as<PlainProblem>();
-    if (plain == nullptr || plain->op.as<Attributes>() == nullptr) return format("not a {}", name());
+    if (plain == nullptr || plain->op.as<Attributes>() == nullptr) return "another operator";
     return std::nullopt;
   }
 
