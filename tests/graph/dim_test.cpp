@@ -118,7 +118,7 @@ TEST(Dim, ATypicalSizeIsPositive) {
   const Dim samples = Dim::symbol("samples");
   EXPECT_EQ(typical(2 * samples), 128);
   EXPECT_EQ(typical(floor_div(samples, 320) - 1), 2);
-  EXPECT_EQ(typical(floor_div(Dim::symbol("few", {1, 9}), 320) - 1), 1);
+  EXPECT_EQ(typical(floor_div(Dim::symbol("few", {1, 400}), 320) - 1), 1);
 }
 
 TEST(DimProperties, SimplificationsBoundsAndProofsAreSound) {
