@@ -80,6 +80,10 @@ using Cubic = std::array<double, 4>;
 std::optional<Cubic> as_cubic(Value value, Value x, int depth = 6) {
   if (value == x) return Cubic{0, 1};
   if (const auto number = splat_of(value)) return Cubic{*number};
+  if (depth > 0 && applied(value, Fn::Neg)) {
+    const auto p = as_cubic(value.node().input(0), x, depth - 1);
+    return p ? std::optional(Cubic{-(*p)[0], -(*p)[1], -(*p)[2], -(*p)[3]}) : std::nullopt;
+  }
   const bool is_sum = applied(value, Fn::Add) != nullptr;
   const bool is_quotient = applied(value, Fn::Div) && splat_of(value.node().input(1));
   if (depth == 0 || !(is_sum || is_quotient || applied(value, Fn::Mul))) return std::nullopt;
