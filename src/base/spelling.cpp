@@ -28,6 +28,8 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string did_you_mean(std::string_view word, const std::vector<std::string>& names) {
+  constexpr size_t longest_word = 256;  // The distance takes quadratic time and memory.
+  if (word.size() > longest_word) return "";
   size_t bound = std::clamp<size_t>(word.size() / 3, 1, 5) + 1;
   const std::string* nearest = nullptr;
   for (const std::string& name : names) {

@@ -18,6 +18,7 @@ bool explain_command(const Options& options);
 bool conv_command(const Options& options);
 bool op_command(const Options& options);
 bool onnx_command(const Options& options);
+bool tf_command(const Options& options);
 bool settings_command(const Options& options);
 bool db_command(const Options& options);
 

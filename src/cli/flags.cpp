@@ -47,6 +47,13 @@ Take precision(CompileOptions& options, DType dtype) {
   };
 }
 
+Take layout(tf::GraphOptions& options, bool channels_first) {
+  return [&options, channels_first](const Words&) {
+    if (options.channels_first) fail("only one of --nhwc and --nchw can be given");
+    options.channels_first = channels_first;
+  };
+}
+
 Take fill(Options& options, int64_t value) {
   return [&options, value](const Words& names) {
     for (const std::string& name : names) {
@@ -111,9 +118,15 @@ Take dim_params(ShapeFlags& shapes) {
 
 FlagGroup model_flags(Options& o) {
   return {"Model",
-          {{"model", "FILE", "An ONNX file", append(o.operands)},
+          {{"model", "FILE", "An ONNX file, or a frozen TensorFlow graph", append(o.operands)},
            {"--test", "", "Use a built-in product of a [4, 5] and b [5, 3]", set(o.builtin_model)},
            {"--onnx", "", "Read the file as ONNX whatever its name", set(o.force_onnx)},
+           {"--tf", "", "Read the file as a TensorFlow graph", set(o.force_tf)},
+           {"--output-names", "NODE...", "TensorFlow: the outputs (the nodes that nothing consumes)",
+            append(o.tf.outputs)},
+           {"--nhwc", "", "TensorFlow: nodes that state no layout have channels last (the default)",
+            layout(o.tf, false)},
+           {"--nchw", "", "TensorFlow: they have channels first", layout(o.tf, true)},
            {"--batch", "N", "The size of dimensions left open, and the factor in Rate (1)",
             integer(o.shapes.batch, {.min = 1})},
            {"--input-dim", "@NAME SIZE...", "An input's whole shape", static_shapes(o.shapes)},
@@ -246,8 +259,6 @@ FlagGroup refused_flags() {
          "Ferrule does not quantise to 8 or 4 bits yet; it has --fp16 and --bf16");
   refuse({"--migraphx", "--migraphx-json", "--binary", "--json", "--strip-context", "-c,--compiled-model"},
          "Ferrule does not save or load compiled programs yet; give it the ONNX file");
-  refuse({"--tf", "--nhwc", "--nchw", "--output-names"},
-         "this is for TensorFlow graphs, which Ferrule does not read yet");
   refuse({"--mlir"}, "Ferrule has no MLIR; FERRULE_DISABLE_SOLVERS chooses among its solvers");
   refuse({"--cpp", "--py", "--python"},
          "this writes code for MIGraphX's own API; --text shows Ferrule's graph");
@@ -264,6 +275,7 @@ FlagGroup refused_flags() {
 }
 
 void check_combination(const Options& o) {
+  if (o.force_onnx && o.force_tf) fail("only one of --onnx and --tf can be given");
   if (o.compile.narrow_io && !o.compile.precision) fail("--narrow-io needs --fp16 or --bf16");
   if (!o.output_file.empty() && !o.text) fail("-o needs --text: Ferrule does not save compiled programs yet");
   Words destinations = o.log_files;

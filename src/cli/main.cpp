@@ -62,6 +62,7 @@ std::vector<Command> all_commands() {
       {"read", "Show a model as Ferrule's graph", read_command, {model_flags, graph_flags}},
       {"params", "List a model's inputs", params_command, {model_flags}},
       {"onnx", "List the ONNX operators that can be imported", onnx_command, {list_flags}},
+      {"tf", "List the TensorFlow operators that can be imported", tf_command, {list_flags}},
       {"op", "List the graph's operators, or show one", op_command, {operator_flags, list_flags}},
       {"db", "List, export, import or clear the tuning database", db_command, {db_flags}},
       {"settings", "List the environment variables", settings_command, {}},
@@ -69,7 +70,9 @@ std::vector<Command> all_commands() {
 }
 
 void print_help() {
-  print("Ferrule compiles and runs ONNX models.\n\nUsage: ferrule COMMAND [MODEL] [FLAGS]\n\nCommands:");
+  print(
+      "Ferrule compiles and runs ONNX and TensorFlow models.\n\nUsage: ferrule COMMAND [MODEL] "
+      "[FLAGS]\n\nCommands:");
   for (const Command& command : all_commands()) print("  {:<11}{}", command.name, command.purpose);
   print("\n`ferrule COMMAND --help` lists a command's flags, and `ferrule --version` shows the version.");
 }
@@ -80,7 +83,6 @@ Command find_command(const std::string& word) {
     if (command.name == word) return command;
     names.push_back(command.name);
   }
-  if (word == "tf") fail("tf: Ferrule does not read TensorFlow graphs yet");
   if (word == "roctx") fail("roctx: this is for ROCm's profiler; `ferrule perf` times each step");
   if (word == "convfp8" || word == "convbfp8") fail("{}: Ferrule has no fp8 convolutions", word);
   if (word == "--ort-sha") fail("--ort-sha: Ferrule is not paired with an ONNX Runtime build");
@@ -120,8 +122,8 @@ Words flag_names(const Command& command) {
 
 /// A list flag takes every word after it, and would swallow the model in `--fill1 ids model.onnx`.
 void move_model_first(Words& words) {
-  const auto model =
-      std::ranges::find_if(words, [](const std::string& word) { return word.ends_with(".onnx"); });
+  const auto model = std::ranges::find_if(
+      words, [](const std::string& word) { return word.ends_with(".onnx") || word.ends_with(".pb"); });
   if (model == words.end() || model == words.begin() || !words[0].starts_with('-')) return;
   if (!model->starts_with('-') && !(model - 1)->starts_with('-'))
     std::rotate(words.begin(), model, model + 1);
@@ -166,7 +168,7 @@ bool run_line(const Words& line) {
   }
   if (!parsed.unrecognised.empty()) refuse_word(command, parsed.unrecognised[0]);
   if (takes_model && options.operands.empty() && !options.builtin_model) {
-    fail("no model is given: name an ONNX file right after the command, or use --test");
+    fail("no model is given: name an ONNX file or a frozen graph right after the command, or use --test");
   }
   check_combination(options);
   for (const std::string& path : options.log_files) add_log_file(path);

@@ -17,10 +17,19 @@ namespace {
 
 const std::string& model_path(const Options& options) {
   const std::string& path = options.operands.at(0);
-  if (path.ends_with(".mxr") && !options.force_onnx) {
+  if (path.ends_with(".mxr") && !options.force_onnx && !options.force_tf) {
     fail("{}: .mxr files hold AMD machine code, which Ferrule cannot run; give it the ONNX file", path);
   }
   return path;
+}
+
+bool reads_tensorflow(const Options& options) {
+  const bool is_open = !options.builtin_model && !options.force_onnx;
+  if (is_open && (options.force_tf || tf::is_tensorflow_file(model_path(options)))) return true;
+  if (options.force_tf || !options.tf.outputs.empty() || options.tf.channels_first) {
+    fail("--tf, --output-names, --nhwc and --nchw are for TensorFlow graphs, and this model is not one");
+  }
+  return false;
 }
 
 Graph builtin_model(const std::map<std::string, Dims>& shapes) {
@@ -29,6 +38,12 @@ Graph builtin_model(const std::map<std::string, Dims>& shapes) {
   const Value b = graph.add_input("b", {DType::F32, shapes.at("b")});
   graph.add_output("product", Builder(graph, "product").matmul(a, b));
   return graph;
+}
+
+Graph import_graph(const Options& options, const onnx::ImportOptions& settled) {
+  if (reads_tensorflow(options)) return tf::import_model(model_path(options), options.tf, settled);
+  if (options.builtin_model) return builtin_model(settled.input_shapes);
+  return onnx::import_model(model_path(options), settled);
 }
 
 std::string numpy_name(DType dtype) {
@@ -86,10 +101,7 @@ Model import_with_flags(const Options& options) {
   flags.batch = flags.batch.value_or(1);
   const SettledShapes settled = settle_shapes(inputs, flags, given);
   for (const std::string& decision : settled.decisions) log(LogLevel::Info, "{}", decision);
-  Graph graph =
-      options.builtin_model
-          ? builtin_model(settled.shapes)
-          : onnx::import_model(model_path(options), {.input_shapes = settled.shapes, .input_values = given});
+  Graph graph = import_graph(options, {.input_shapes = settled.shapes, .input_values = given});
   return {std::move(graph), given, settled.bindings, stopwatch.milliseconds()};
 }
 
@@ -111,6 +123,7 @@ std::string shell_word(const std::string& word) {
 }  // namespace
 
 DeclaredInputs declared_inputs(const Options& options) {
+  if (reads_tensorflow(options)) return tf::read_inputs(model_path(options), options.tf);
   if (!options.builtin_model) return onnx::read_inputs(model_path(options));
   if (!options.operands.empty())
     fail("--test takes the place of a model, but {} is given too", quote(options.operands[0]));

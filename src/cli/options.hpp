@@ -4,6 +4,7 @@
 
 #include "api/compile.hpp"
 #include "cli/conv/options.hpp"
+#include "import/tf/tf.hpp"
 
 namespace ferrule::cli {
 
@@ -23,6 +24,8 @@ struct Options {
   std::vector<std::string> operands;
   bool builtin_model = false;
   bool force_onnx = false;
+  bool force_tf = false;
+  tf::GraphOptions tf;
   ShapeFlags shapes;
 
   int64_t trim = 0;

@@ -249,7 +249,9 @@ Value Builder::matmul(Value a, Value b) {
 Value Builder::to_channels_last(Value x) {
   Ints perm = identity_permutation(x.rank());
   if (x.rank() > 2) std::rotate(perm.begin() + 1, perm.begin() + 2, perm.end());
-  return transpose(x, perm);
+  const Node* inner = x.producer<Transpose>();
+  return inner ? transpose(inner->input(0), permuted(inner->attrs<Transpose>().perm, perm))
+               : transpose(x, perm);
 }
 
 Value Builder::to_channels_first(Value x) {

@@ -9,7 +9,8 @@ from cli_support import layers_model, refusal
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 COMMANDS = ["run", "perf", "time", "verify", "test", "compile", "tune", "explain"]
-COMMANDS += ["conv", "convfp16", "convbfp16", "convint8", "read", "params", "onnx", "op", "db", "settings"]
+COMMANDS += ["conv", "convfp16", "convbfp16", "convint8", "read", "params", "onnx", "tf", "op", "db"]
+COMMANDS += ["settings"]
 
 
 def test_help_lists_the_commands(ferrule):
@@ -61,14 +62,15 @@ def test_manual_has_every_flag_of_the_help(ferrule, command):
         ("compile --test -o saved.mxr", "does not save compiled programs"),
         ("op convv", "did you mean conv?"),
         ("test", "no folder is given"),
-        ("tf --list", "TensorFlow"),
+        ("run --test --nchw", "for TensorFlow graphs"),
+        ("run --test --nhwc --nchw", "only one of"),
     ],
 )
 def test_wrong_call(ferrule, words, cause):
     assert cause in refusal(ferrule, *words.split())
 
 
-@pytest.mark.parametrize("flag", ["--int8", "--fp8", "--tf", "--binary", "--mlir", "--cpp", "--load-arg"])
+@pytest.mark.parametrize("flag", ["--int8", "--fp8", "--binary", "--mlir", "--cpp", "--load-arg"])
 def test_missing_feature_is_refused_by_name(ferrule, flag):
     assert refusal(ferrule, "perf", "--test", flag).startswith(f"error: {flag}: ")
 

@@ -19,6 +19,10 @@ inline void check_nesting(int depth) {
     fail("graphs or functions nest more than {} deep, which is the limit", max_nesting);
 }
 
+inline void check_part_count(int64_t parts) {
+  if (parts > max_parts) fail("the model has more than {} parts, which is the limit", max_parts);
+}
+
 inline void check_node_count(int64_t nodes) {
   if (nodes > max_parts) fail("the model expands to more than {} nodes, which is the limit", max_parts);
 }

@@ -64,9 +64,7 @@ class Parser {
   }
 
  private:
-  void count() {
-    if (++parts_ > max_parts) fail("the model has more than {} parts, which is the limit", max_parts);
-  }
+  void count() { check_part_count(++parts_); }
 
   GraphProto graph(Reader reader, int depth) {
     check_nesting(depth);

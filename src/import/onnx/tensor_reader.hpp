@@ -16,6 +16,7 @@ class TensorReader {
  public:
   TensorReader(std::shared_ptr<MappedFile> file, const std::string& path);
 
+  const MappedFile& file() const { return *file_; }
   /// `message` is a part of the file.
   Blob read(std::string_view message);
   /// The same as a constant. Large weights of under 8 bits stay packed, behind an Unpack.

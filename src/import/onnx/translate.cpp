@@ -9,7 +9,6 @@
 #include "import/onnx/inputs.hpp"
 #include "import/onnx/node_order.hpp"
 #include "import/onnx/sparse_tensor.hpp"
-#include "import/onnx/survey.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -46,7 +45,8 @@ int64_t standard_opset(const Opsets& opsets, int64_t absent) {
 
 class Translator {
  public:
-  Translator(const ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {}
+  Translator(const ModelProto& model, TensorReader& tensors, Importer (*dialect)(const NodeProto&))
+      : model_(model), tensors_(tensors), dialect_(dialect) {}
 
   Graph run(const ImportOptions& options) {
     Scope scope{.draft = main_, .opset = standard_opset(model_.opsets, 0)};
@@ -114,7 +114,7 @@ class Translator {
     const FunctionProto* function = model_.callee(node);
     if (!function && scope.opset < 1) fail("the model names no opset for the standard operators");
     const Values results =
-        function ? inline_function(*function, call, scope, b.node_name()) : importer_of(node)(b, call);
+        function ? inline_function(*function, call, scope, b.node_name()) : dialect_(node)(b, call);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (!call.wants_output(i)) continue;
       if (i >= results.size() || !results[i])
@@ -171,6 +171,7 @@ class Translator {
 
   const ModelProto& model_;
   TensorReader& tensors_;
+  Importer (*dialect_)(const NodeProto&);
   Symbols symbols_;
   Draft main_{symbols_};
   int64_t node_count_ = 0;
@@ -179,8 +180,9 @@ class Translator {
 
 }  // namespace
 
-Graph translate(const ModelProto& model, TensorReader& tensors, const ImportOptions& options) {
-  return Translator(model, tensors).run(options);
+Graph translate(const ModelProto& model, TensorReader& tensors, const ImportOptions& options,
+                Importer (*dialect)(const NodeProto&)) {
+  return Translator(model, tensors, dialect).run(options);
 }
 
 }  // namespace ferrule::onnx

@@ -1,0 +1,98 @@
+#include "import/tf/tf.hpp"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "import/onnx/blame.hpp"
+#include "import/onnx/inputs.hpp"
+#include "import/onnx/survey.hpp"
+#include "import/onnx/translate.hpp"
+#include "import/tf/needed_part.hpp"
+#include "import/tf/operators/table.hpp"
+#include "import/tf/other_forms.hpp"
+
+namespace ferrule::tf {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_saved_model_folder(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::exists(path / "saved_model.pb", unreadable) ||
+         fs::exists(path / "saved_model.pbtxt", unreadable);
+}
+
+std::shared_ptr<MappedFile> open_graph(const std::string& path) {
+  if (is_saved_model_folder(path)) fail("{}: {}", path, explain_saved_model());
+  return MappedFile::open(path);
+}
+
+Importer importer_of(const NodeProto& node) {
+  const auto found = all_importers().find(node.op_type);
+  return found == all_importers().end() ? nullptr : found->second;
+}
+
+void check_operators(const onnx::GraphProto& graph) {
+  std::set<std::string> unsupported;
+  for (const NodeProto& node : graph.nodes) {
+    if (!tf::importer_of(node)) unsupported.insert(onnx::operator_name(node));
+  }
+  if (unsupported.empty()) return;
+  const bool has_variables =
+      std::ranges::any_of(std::array{"ReadVariableOp", "VarHandleOp", "Variable", "VariableV2"},
+                          [&](const char* name) { return unsupported.contains(name); });
+  fail("unsupported operator{}: {}; {}", unsupported.size() == 1 ? "" : "s", join(unsupported),
+       has_variables
+           ? "the graph is not frozen, so its weights are elsewhere; give Ferrule the model's "
+             "SavedModel folder, and it shows how to freeze that"
+           : "`ferrule tf --list` shows the supported ones, and --output-names can leave nodes out");
+}
+
+/// Makes the default layout every node's own.
+void state_layouts(onnx::GraphProto& graph) {
+  for (NodeProto& node : graph.nodes) {
+    if (std::ranges::count(node.attributes, "data_format", &AttributeProto::name) > 0) continue;
+    node.attributes.push_back({.name = "data_format", .text = "NCHW"});
+  }
+}
+
+onnx::GraphProto read_graph(const MappedFile& file, const GraphOptions& part) {
+  onnx::GraphProto graph = needed_part(parse_graph_def(file.bytes()), part.outputs);
+  check_operators(graph);
+  if (part.channels_first.value_or(false)) state_layouts(graph);
+  return graph;
+}
+
+}  // namespace
+
+bool is_tensorflow_file(const std::string& path) {
+  if (is_saved_model_folder(path)) return true;
+  const auto file = MappedFile::open(path);
+  const std::string_view bytes = file->bytes();
+  if (starts_as_graph_def(bytes) || !explain_other_form(bytes).empty()) return true;
+  // Early ONNX models were named so too. They start with their IR version.
+  return path.ends_with(".pb") && !bytes.starts_with('\x08');
+}
+
+std::vector<onnx::DeclaredInput> read_inputs(const std::string& path, const GraphOptions& part) {
+  const auto file = open_graph(path);
+  return onnx::blaming(path, [&] { return onnx::declared_inputs(read_graph(*file, part)); });
+}
+
+Graph import_model(const std::string& path, const GraphOptions& part, const onnx::ImportOptions& options) {
+  const auto file = open_graph(path);
+  return onnx::blaming(path, [&] {
+    const onnx::ModelProto model{.graph = read_graph(*file, part), .opsets = {{"", borrowed_opset}}};
+    onnx::TensorReader tensors(file, path);
+    return onnx::translate(model, tensors, options, importer_of);
+  });
+}
+
+std::vector<std::string> supported_operators() {
+  std::set<std::string> names = {"Assert", "NoOp", "Placeholder"};  // These never reach an importer.
+  for (const auto& [name, importer] : all_importers()) names.emplace(name);
+  return {names.begin(), names.end()};
+}
+
+}  // namespace ferrule::tf
