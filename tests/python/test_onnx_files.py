@@ -113,6 +113,27 @@ def test_symbolic_links_of_a_download_cache(ferrule, tmp_path):
     assert_linear(ferrule, snapshot / "model.onnx")
 
 
+def test_links_to_a_store_that_cached_models_share(ferrule, tmp_path):
+    own, shared, snapshot = tmp_path / "m/blobs", tmp_path / "blobs/ab", tmp_path / "m/snapshots/main/onnx"
+    with_external_weights(own).rename(own / "1111")
+    for folder in (shared, snapshot):
+        folder.mkdir(parents=True)
+    (shared / "abcd").write_bytes(WEIGHTS.tobytes())
+    (own / "2222").symlink_to("../../blobs/ab/abcd")
+    (snapshot / "model.onnx").symlink_to("../../../blobs/1111")
+    (snapshot / "weights.bin").symlink_to("../../../blobs/2222")
+    assert_linear(ferrule, snapshot / "model.onnx")
+
+
+@pytest.mark.parametrize(("link", "target"), [("w", "../model2/w"), ("sub", "../model2")])
+def test_link_that_leaves_the_folder(ferrule, tmp_path, link, target):
+    (tmp_path / "model2").mkdir()
+    (tmp_path / "model2/w").write_bytes(WEIGHTS.tobytes())
+    path = with_external_weights(tmp_path / "model", "w" if link == "w" else "sub/w")
+    (path.parent / link).symlink_to(target)
+    assert "not inside the model's folder" in refusal(ferrule, path)
+
+
 @pytest.mark.parametrize(
     ("content", "entries", "cause"),
     [

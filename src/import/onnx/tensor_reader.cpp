@@ -1,7 +1,5 @@
 #include "import/onnx/tensor_reader.hpp"
 
-#include <unistd.h>
-
 #include <bit>
 #include <charconv>
 #include <cstring>
@@ -11,6 +9,7 @@
 #include "base/storage_types.hpp"
 #include "import/onnx/foreign_file.hpp"
 #include "import/onnx/proto.hpp"
+#include "import/onnx/weights_path.hpp"
 #include "import/onnx/wire.hpp"
 #include "ops/quantization.hpp"
 
@@ -123,12 +122,6 @@ Value unpacked(Builder& b, Value bytes, DType dtype, const Shape& shape) {
   fail("the tensor is truncated or damaged; download or export the file again");
 }
 
-/// Judged by the text alone, since a download cache links each file to one outside the model's folder.
-bool stays_in_folder(std::string_view location) {
-  if (location.empty() || location[0] == '/' || location.find('\0') != std::string_view::npos) return false;
-  return format("/{}/", location).find("/../") == std::string::npos;
-}
-
 int64_t parse_count(std::string_view key, std::string_view text) {
   int64_t value = -1;
   const char* const end = text.data() + text.size();
@@ -149,8 +142,8 @@ DType element_type(int64_t code) {
 
 std::string_view tensor_name(std::string_view message) { return wire::find(message, 8); }
 
-TensorReader::TensorReader(std::shared_ptr<MappedFile> file, const std::string& path)
-    : file_(std::move(file)), folder_(path.substr(0, path.rfind('/') + 1)) {}
+TensorReader::TensorReader(std::shared_ptr<MappedFile> file, std::string path)
+    : file_(std::move(file)), path_(std::move(path)) {}
 
 TensorReader::Header TensorReader::parse_header(std::string_view message) {
   Header header;
@@ -237,15 +230,7 @@ Blob TensorReader::read_external(const Header& header) {
 const MappedFile& TensorReader::external_file(std::string_view location) {
   std::shared_ptr<MappedFile>& file = external_files_[location];
   if (file) return *file;
-  if (!stays_in_folder(location)) {
-    fail("the weights file {} is not inside the model's folder; save the model with its weights beside it",
-         quote(location));
-  }
-  const std::string path = folder_ + std::string(location);
-  if (access(path.c_str(), F_OK) != 0) {
-    fail("the weights file {} is missing; copy or download it into the model's folder", quote(path));
-  }
-  file = MappedFile::open(path);
+  file = MappedFile::open(weights_path(path_, location));
   if (is_lfs_pointer(file->bytes())) {
     fail("the weights file {} is a Git LFS pointer; fetch it with `git lfs pull`", quote(location));
   }

@@ -14,7 +14,7 @@ DType element_type(int64_t code);
 /// bytes.
 class TensorReader {
  public:
-  TensorReader(std::shared_ptr<MappedFile> file, const std::string& path);
+  TensorReader(std::shared_ptr<MappedFile> file, std::string path);
 
   const MappedFile& file() const { return *file_; }
   /// `message` is a part of the file.
@@ -31,7 +31,7 @@ class TensorReader {
   const MappedFile& external_file(std::string_view location);
 
   std::shared_ptr<MappedFile> file_;
-  std::string folder_;
+  std::string path_;
   std::map<std::string_view, std::shared_ptr<MappedFile>> external_files_;
 };
 
