@@ -9,12 +9,15 @@
 #include "fuse/lowering.hpp"
 #include "fuse/solver_steps.hpp"
 #include "fuse/views.hpp"
+#include "ops/limits.hpp"
 
 namespace ferrule {
 namespace {
 
 /// Bounds a kernel's registers and compile time, and the depth of the lowering's recursion.
 constexpr size_t most_members = 96;
+/// Likewise, for the parts of all the concats among them.
+constexpr size_t most_parts = 2 * widest_concat;
 
 class Fuser {
  public:
@@ -23,8 +26,16 @@ class Fuser {
         target_(target),
         fast_math_(fast_math),
         order_(graph.sorted()),
-        position_(graph.node_limit()) {
-    for (size_t i = 0; i < order_.size(); ++i) position_[order_[i]->id()] = i;
+        position_(graph.node_limit()),
+        first_reader_(graph.node_limit(), order_.size()) {
+    for (size_t i = order_.size(); i-- > 0;) {
+      const Node& node = *order_[i];
+      position_[node.id()] = i;
+      for (const Value input : node.inputs()) {
+        size_t& first = first_reader_[input.node().id()];
+        first = std::min(first, is_view(node) ? first_reader_[node.id()] : i);
+      }
+    }
   }
 
   Plan plan() && {
@@ -108,24 +119,31 @@ class Fuser {
   Group grow_group(const Node& root, const std::unordered_set<const Node*>& misfits) const {
     Group group = {.root = &root};
     std::set<size_t> frontier = {position(&root)};
+    size_t parts = 0;
     while (!frontier.empty() && group.members.size() < most_members) {
       const Node& node = *order_[frontier.extract(*frontier.rbegin()).value()];
       if (!is_fusible(node) || misfits.contains(&node) || in_epilogue_.contains(&node)) continue;
       if (!is_view(node) && &node != &root) {
-        if (node.inputs().empty()) continue;
+        if (node.inputs().empty() || (node.is<Concat>() && parts + node.inputs().size() > most_parts))
+          continue;
         const std::optional<size_t> use = first_use_outside(group, node);
         // A step before this one could not read what this one stores.
         if (use && *use < position(&root)) continue;
         if (use) group.exports.push_back(&node);
       }
+      if (node.is<Concat>()) parts += node.inputs().size();
       if (!is_view(node) || &node == &root) group.members.insert(&node);
       for (const Value input : node.inputs()) frontier.insert(position(&input.node()));
     }
     return group;
   }
 
-  /// The earliest position at which a step other than the group's reads the node, through any views.
+  /// A position before the root, or else the earliest, at which another step reads the node through any
+  /// views.
   std::optional<size_t> first_use_outside(const Group& group, const Node& node) const {
+    // A value with many readers is asked about for each of them.
+    const size_t reader = first_reader_[node.id()];
+    if (reader < position(group.root) && !group.members.contains(order_[reader])) return reader;
     std::optional<size_t> first;
     const auto note = [&](size_t use) { first = std::min(first.value_or(use), use); };
     if (needed_.contains(&node)) note(is_view(node) ? position(&node) : order_.size());
@@ -144,7 +162,8 @@ class Fuser {
   const Target& target_;
   bool fast_math_;
   std::vector<const Node*> order_;
-  std::vector<size_t> position_;
+  /// By node id: its place in the order, and that of the first node that reads it through any views.
+  std::vector<size_t> position_, first_reader_;
   /// By the last node of their epilogue.
   std::unordered_map<const Node*, Task> contractions_;
   std::unordered_set<const Node*> in_epilogue_, needed_, exported_;

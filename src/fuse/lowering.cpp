@@ -14,6 +14,17 @@ namespace {
 /// A member read at more points than this, as in a stencil, is stored instead: copies multiply along a chain.
 constexpr size_t most_copies = 4;
 
+/// A member read through divisions nested deeper than this is stored instead: the formulas double at each
+/// level.
+constexpr int deepest_division = 3;
+
+bool divides_deeper_than(Dim index, int depth) {
+  return std::ranges::any_of(divisions_of(index), [&](const auto& division) {
+    const bool varies = std::ranges::any_of(variables_of(division.first), &Dim::is_index);
+    return varies && (depth == 0 || divides_deeper_than(division.first, depth - 1));
+  });
+}
+
 bool reads_any(const Dims& point, const Dims& variables) {
   return std::ranges::any_of(point, [&](Dim index) {
     return std::ranges::any_of(variables, [&](Dim variable) { return depends_on(index, variable); });
@@ -75,7 +86,9 @@ class Lowering {
     for (const Evaluation& earlier : evaluations_[&node]) {
       if (earlier.point == point && earlier.guards == guards) return earlier.result;
     }
+    const auto is_tangled = [](Dim index) { return divides_deeper_than(index, deepest_division); };
     if (evaluations_[&node].size() == most_copies) throw Misfit{&node};
+    if (contraction_ == nullptr && std::ranges::any_of(point, is_tangled)) throw Misfit{&node};
     const int result = compute(node, point, guards);
     evaluations_[&node].push_back({point, guards, result});
     computed_.push_back(&node);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/infer.hpp"
+#include "ops/limits.hpp"
 
 namespace ferrule {
 namespace {
@@ -207,7 +208,13 @@ Value Builder::concat(Values parts, int64_t axis) {
     shape[axis] = part.dim(axis);
     part = resized(*this, part, shape);
   }
-  return make(Concat{axis}, std::move(parts));
+  if (parts.size() <= widest_concat) return make(Concat{axis}, std::move(parts));
+  Values runs;
+  for (size_t first = 0; first < parts.size(); first += widest_concat) {
+    const size_t last = std::min(first + widest_concat, parts.size());
+    runs.push_back(concat({parts.data() + first, parts.data() + last}, axis));
+  }
+  return concat(std::move(runs), axis);
 }
 
 Value Builder::gather(Value data, int64_t axis, Values indices) {

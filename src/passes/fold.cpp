@@ -88,7 +88,7 @@ class Folder {
     std::vector<Operand> operands;
     for (const Value x : node.inputs())
       operands.push_back({*constant_of(unbroadcast(x)), evaluate(x.shape())});
-    if (!is_worth_folding(node, operands)) return std::nullopt;
+    if (!is_worth_folding(node, operands) || is_too_deep(node, operands)) return std::nullopt;
     try {
       return b.constant(folded(node, operands));
     } catch (const RunError&) {
@@ -103,6 +103,24 @@ class Folder {
     std::vector<Operand> operands;
   };
 
+  /// The elements that a load of the result computes. An operand that is read twice is computed twice.
+  int64_t work_of(const Node& node, const std::vector<Operand>& operands) const {
+    int64_t work = node.output().type().size().value();
+    for (const Operand& operand : operands) {
+      if (const auto known = work_.find(operand.blob.key()); known != work_.end()) work += known->second;
+    }
+    return work;
+  }
+
+  /// Recipes call those of their operands, so unbounded they would take exponential time, and the whole
+  /// stack.
+  bool is_too_deep(const Node& node, const std::vector<Operand>& operands) const {
+    constexpr int64_t most_passes = 64;
+    int64_t largest = std::max<int64_t>(node.output().type().size().value(), 1);
+    for (const Operand& operand : operands) largest = std::max(largest, operand.blob.size());
+    return work_of(node, operands) / most_passes > largest;
+  }
+
   Blob folded(const Node& node, const std::vector<Operand>& operands) {
     std::string key = node.op().key();
     for (const Operand& operand : operands)
@@ -113,11 +131,14 @@ class Folder {
       for (const Operand& operand : operands) inputs.push_back(operand.load());
       return evaluate(op, inputs).front();
     });
+    if (!result.is_small()) work_.emplace(result.key(), work_of(node, operands));
     folds_.emplace(std::move(key), Fold{result, operands});
     return result;
   }
 
   std::unordered_map<std::string, Fold> folds_;
+  /// By the key of each large result.
+  std::unordered_map<std::string, int64_t> work_;
 };
 
 std::shared_ptr<Folder> make_folder() { return std::make_shared<Folder>(); }

@@ -2,6 +2,7 @@
 // broadcast outermost, arithmetic can be done on the small tensor, and transposes meet and cancel.
 #include <algorithm>
 
+#include "ops/limits.hpp"
 #include "passes/axes.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
@@ -144,11 +145,13 @@ std::optional<Value> joined_slices(Builder& b, Value left, Value right, int64_t 
 std::optional<Value> tidy_concat(Builder& b, const Node& node) {
   const int64_t axis = node.attrs<Concat>().axis;
   Values parts;
+  size_t width = node.inputs().size();
   for (const Value part : node.inputs()) {
     if (part.dim(axis) == 0) continue;
     const Node* inner = part.producer<Concat>();
     if (inner && inner->attrs<Concat>().axis == axis && part.has_one_user() &&
-        std::ranges::count(node.inputs(), part) == 1) {
+        std::ranges::count(node.inputs(), part) == 1 && width + inner->inputs().size() - 1 <= widest_concat) {
+      width += inner->inputs().size() - 1;
       parts.insert(parts.end(), inner->inputs().begin(), inner->inputs().end());
     } else if (const auto joined =
                    parts.empty() ? std::nullopt : joined_slices(b, parts.back(), part, axis)) {

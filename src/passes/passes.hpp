@@ -21,5 +21,6 @@ void narrow_floats(Rewriter& rewriter);
 void approximate_functions(Rewriter& rewriter);
 void move_space_to_depth(Rewriter& rewriter);
 void align_channels(Rewriter& rewriter);
+void break_view_chains(Rewriter& rewriter);
 
 }  // namespace ferrule

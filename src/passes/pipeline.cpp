@@ -52,6 +52,7 @@ constexpr Pass passes[] = {
     {"align_channels", align_channels},
     {"decompose", decompose_unclaimed, true},
     {"tidy", simplify},
+    {"view_chains", break_view_chains},
 };
 
 const Pass& find_pass(std::string_view name) {

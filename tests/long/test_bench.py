@@ -31,6 +31,14 @@ def test_beside_torch_compile(bench, device):
     assert row["speed"] == row["peer_ms"] / row["ferrule_ms"]
 
 
+def test_scaling():
+    words = ["-m", "bench.scaling", f"--ferrule={BINARY}", "--nodes", "50", "100", "--sides", "8"]
+    table = subprocess.run(
+        [sys.executable, *words], cwd=ROOT, check=True, capture_output=True, text=True
+    ).stdout
+    assert "| fan_out | 100 |" in table and "| - |" not in table
+
+
 def test_variants_without_a_peer(bench):
     rows = bench(
         "gpu", "tiny-resnet_fp16", "--device=cpu", "--no-peer", "--warm", "--variant=FERRULE_DISABLE_CACHE=1"

@@ -2,7 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <bitset>
 #include <random>
+
+#include "plan/occupancy.hpp"
 
 namespace ferrule {
 namespace {
@@ -35,6 +38,26 @@ TEST(Memory, BuffersThatLiveTogetherNeverOverlap) {
           taken[byte] = true;
         }
       }
+    }
+  }
+}
+
+TEST(Memory, EachBufferTakesTheLowestFreeOffset) {
+  std::mt19937 random(2);
+  for (int trial = 0; trial < 200; ++trial) {
+    const int steps = 1 + static_cast<int>(random() % 30);
+    Occupancy occupancy(steps);
+    std::vector<std::bitset<256>> taken(steps);
+    for (int buffer = 0; buffer < 40; ++buffer) {
+      const int first = static_cast<int>(random() % steps),
+                last = first + static_cast<int>(random() % (steps - first));
+      const int bytes = 1 + static_cast<int>(random() % 5);
+      std::bitset<256> wanted((1U << bytes) - 1), busy;
+      for (int step = first; step <= last; ++step) busy |= taken[step];
+      int lowest = 0;
+      for (; (wanted & busy).any(); wanted <<= 1) ++lowest;
+      ASSERT_EQ(occupancy.take(bytes, first, last), lowest) << "trial " << trial << ", buffer " << buffer;
+      for (int step = first; step <= last; ++step) taken[step] |= wanted;
     }
   }
 }
