@@ -88,6 +88,7 @@ def reductions(x, y):
     yield "Any", ops.Any(input=x > 1, axis=-1, keep_dims=True)
     yield "ArgMax", ops.ArgMax(input=x, dimension=-2)
     yield "ArgMin", ops.ArgMin(input=x, dimension=1, output_type=tf.int32)
+    yield from zip(("TopKV2_values", "TopKV2_indices"), ops.TopKV2(input=x, k=2), strict=True)
     yield "Cumsum", ops.Cumsum(x=x, axis=2)
     yield "Cumsum_backward", ops.Cumsum(x=x, axis=-1, exclusive=True, reverse=True)
     yield "Softmax", ops.Softmax(logits=x)
@@ -151,6 +152,16 @@ def movement(x, i):
     with tf.control_dependencies([ops.Assert(condition=batch > 0, data=["the batch is empty"])]):
         yield "identities", ops.IdentityN(input=[i, same])[1]
     yield "PlaceholderWithDefault", x * ops.PlaceholderWithDefault(input=2.0, shape=[])
+
+
+@family(x=(5, 3), i=(2,))
+def bounds_from_data(x, i):
+    first, second = i[0, 0], i[0, 1]
+    yield "index", x[:, first] + x[:, -first]
+    yield "range", x[:, first:second]
+    yield "backward", x[:, 3 * first :: -1]
+    yield "Slice", tf.slice(x, [0, tf.abs(first) % 2, 0], [-1, tf.abs(second) % 3 - 1, 2])
+    yield "Pad", tf.pad(x, [[0, 0], tf.abs(i[0]), [0, 0]])
 
 
 @family(x=(7, 6, 4))

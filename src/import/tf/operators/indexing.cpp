@@ -37,14 +37,17 @@ Results one_hot(Builder& b, const Call& call) {
   return b.where(is_hot, on, call.scalar_input(b, 3));
 }
 
+Results top_k(Builder& b, const Call& call) {
+  const Results top = as_onnx(b, call, "TopK", {call.input(0, 1), call.input(1)}, {}, 2);
+  return {top[0], b.cast(top[1], type_attribute(call, "index_type", DType::I32))};
+}
+
 }  // namespace
 
 Importers indexing_importers() {
   return {
-      {"Gather", gather},
-      {"GatherNd", same_as("GatherND")},
-      {"GatherV2", gather},
-      {"OneHot", one_hot},
+      {"Gather", gather}, {"GatherNd", same_as("GatherND")}, {"GatherV2", gather}, {"OneHot", one_hot},
+      {"TopKV2", top_k},
   };
 }
 

@@ -85,7 +85,7 @@ Results depthwise_conv(Builder& b, const Call& call) {
 Results conv_backprop_input(Builder& b, const Call& call) {
   const Value filter = call.input(1, 4, 4), given = call.input(2, 4, 4);
   const Value x = has_channels_first(call) ? b.to_channels_last(given) : given;
-  Dims sizes = call.known_dims(0);
+  Dims sizes = call.known_sizes(0);
   if (sizes.size() == 4) sizes = permuted(sizes, has_channels_first(call) ? Ints{2, 3} : Ints{1, 2});
   expect_count("input_sizes", sizes.size(), 2);
   Window window{spatial_list(call, "strides", 4), spatial_list(call, "dilations", 4),

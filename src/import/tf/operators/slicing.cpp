@@ -7,6 +7,7 @@ namespace ferrule::tf {
 namespace {
 
 using onnx::expect_count;
+using onnx::is_less;
 
 Value reversed(Builder& b, Value x, int64_t axis) {
   return b.slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1);
@@ -14,11 +15,12 @@ Value reversed(Builder& b, Value x, int64_t axis) {
 
 Results slice(Builder& b, const Call& call) {
   Value x = call.input(0);
-  const Dims starts = call.known_dims(1), sizes = call.known_dims(2);
+  const Dims starts = call.known_sizes(1), sizes = call.known_dims(2);
   expect_count("begin", starts.size(), x.rank());
   expect_count("size", sizes.size(), x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
-    x = b.slice(x, axis, starts[axis], sizes[axis] == -1 ? x.dim(axis) - starts[axis] : sizes[axis]);
+    const Dim start = starts[axis], to_the_end = is_less(sizes[axis], 0);
+    x = b.slice(x, axis, start, sizes[axis] + to_the_end * (x.dim(axis) - start + 1));
   }
   return x;
 }
@@ -26,11 +28,12 @@ Results slice(Builder& b, const Call& call) {
 /// Python's `start:end:step` along one axis.
 Value python_slice(Builder& b, const Call& call, Value x, int64_t axis, std::optional<Dim> start,
                    std::optional<Dim> end, int64_t step) {
-  // ONNX would move such a start onto the first element.
-  if (step < 0 && start && known_lt(*start + x.dim(axis), 0)) return b.slice(x, axis, 0, 0);
   const Dim first = start.value_or(step > 0 ? 0 : -1), stop = end.value_or(step > 0 ? INT64_MAX : INT64_MIN);
-  return as_onnx(b, call, "Slice",
-                 {x, list(b, {first}), list(b, {stop}), list(b, {axis}), list(b, {step})})[0];
+  const Value y =
+      as_onnx(b, call, "Slice", {x, list(b, {first}), list(b, {stop}), list(b, {axis}), list(b, {step})})[0];
+  if (step > 0 || !start) return y;
+  // Backward from before the first element is nothing, where ONNX starts at the first.
+  return b.slice(y, axis, 0, y.dim(axis) * (1 - is_less(*start, -x.dim(axis))));
 }
 
 /// Python's subscript. Bit `i` of each mask says what kind of item the `i`th is.
@@ -58,7 +61,7 @@ Results strided_slice(Builder& b, const Call& call) {
     } else if (is("new_axis_mask", i)) {
       shape.emplace_back(1);
     } else if (is("shrink_axis_mask", i)) {
-      x = b.slice(x, axis, known_lt(starts[i], 0) ? starts[i] + x.dim(axis) : starts[i], 1);
+      x = b.slice(x, axis, starts[i] + is_less(starts[i], 0) * x.dim(axis), 1);
       ++axis;
     } else {
       x = python_slice(b, call, x, axis, is("begin_mask", i) ? std::nullopt : std::optional(starts[i]),

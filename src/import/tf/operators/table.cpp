@@ -33,7 +33,9 @@ Results as_onnx(Builder& b, const Call& call, std::string_view onnx_name, Values
                 .opset = borrowed_opset,
                 .operands = std::move(operands),
                 .known = call.known,
-                .tensors = call.tensors};
+                .tensors = call.tensors,
+                .builder = b,
+                .draft = call.draft};
   for (const AttributeProto& attribute : attributes) borrowed.attributes[attribute.name] = &attribute;
   return same_as(onnx_name)(b, borrowed);
 }
@@ -45,7 +47,7 @@ int64_t axis_input(const Call& call, size_t i, int rank) {
 }
 
 std::pair<Dims, Dims> margins_input(Builder& b, const Call& call, size_t i, size_t axes) {
-  const Dims pairs = call.known_dims(i);
+  const Dims pairs = call.known_sizes(i);
   onnx::expect_count("the list of margins", pairs.size(), 2 * axes);
   onnx::expect_sizes(b, "the margins", pairs);
   Dims before, after;
