@@ -4,10 +4,10 @@ from collections import Counter
 
 import onnx
 import pytest
-from onnx_models import CPU, EMULATED, GPU, REF, failures
+from onnx_models import CPU, EMULATED, GPU, REF
 
 from tests.random_graphs import kinds
-from tests.random_graphs.check import on_ferrule, on_peer, shrink, write
+from tests.random_graphs.check import on_ferrule, on_peer, shrink, verdicts, write
 from tests.random_graphs.generate import random_graph, variant
 
 
@@ -25,7 +25,8 @@ def folders(graphs, tmp_path_factory):
 @pytest.mark.parametrize("target", [REF, CPU, EMULATED, GPU])
 def test_targets_agree_with_the_standard(ferrule, folders, target):
     is_emulated = bool(target[1])
-    assert failures(ferrule, folders[:12] if is_emulated else folders, target) == {}
+    faults = verdicts(folders[:12] if is_emulated else folders, target)
+    assert {seed: fault for seed, fault in enumerate(faults) if fault} == {}
 
 
 def test_graphs_are_valid_and_onnx_runtime_mostly_agrees(graphs):

@@ -20,7 +20,7 @@ def write(graph, folder):
 def verdicts(folders, target):
     """For each folder, why it fails, or None. A crash or a hang is traced to its folder."""
     flag, env = target
-    command = [BINARY, "test", flag, "--threads", str(min(2, os.cpu_count())), *folders]
+    command = [BINARY, "test", flag, "--compile-once", "--threads", str(min(2, os.cpu_count())), *folders]
     try:
         result = subprocess.run(
             command,

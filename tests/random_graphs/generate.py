@@ -16,10 +16,12 @@ MARGIN = 20  # Of the tolerance over the measured error.
 
 @dataclass(frozen=True)
 class Graph:
-    """What the outputs need. The values in `cut` are inputs, whatever computed them."""
+    """What the outputs need. The values in `cut` are inputs, whatever computed them. An input's axis whose size
+    is in `open_sizes` is declared open."""
 
     outputs: tuple
     opset: int
+    open_sizes: frozenset = frozenset()
     cut: frozenset = frozenset()
 
     def values(self):
@@ -57,7 +59,8 @@ class Graph:
         names = {x: f"v{next(numbers)}" for x in values}
 
         def declared(x, name):
-            return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            shape = [f"n{size}" if size in self.open_sizes else size for size in x.shape]
+            return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), shape)
 
         def branch(y):
             name = f"v{next(numbers)}"
@@ -108,7 +111,8 @@ def random_graph(seed):
             steps -= 1
         else:
             favourites = [*favourites, d.pick(*MOTIFS)]
-    return Graph(tuple(ends), d.opset)
+    open_sizes = {size for size in d.pool[0].shape if size != 1 and d.chance(0.6)} if d.chance(0.3) else ()
+    return Graph(tuple(ends), d.opset, frozenset(open_sizes))
 
 
 def variant(kind, seed):
