@@ -12,7 +12,12 @@ std::string buffer_name(const Plan& plan, size_t reader, int buffer) {
   if (const auto input = std::ranges::find(plan.inputs, buffer); input != plan.inputs.end()) {
     return quote(plan.signature.inputs[input - plan.inputs.begin()].name);
   }
-  for (size_t step = reader; step-- > 0;) {
+  // Buffers are numbered in the order in which they are written, so the search need not start far off.
+  const auto is_earlier = [&](const Step& step) {
+    return !step.outputs.empty() && step.outputs.back() < buffer;
+  };
+  const size_t first = std::ranges::partition_point(plan.steps, is_earlier) - plan.steps.begin();
+  for (size_t step = first; step < reader; ++step) {
     const std::vector<int>& outputs = plan.steps[step].outputs;
     const auto output = std::ranges::find(outputs, buffer);
     if (output == outputs.end()) continue;
