@@ -129,8 +129,9 @@ Dim operator*(Dim a, Dim b) {
   if (a.is_constant() && b.is_constant()) return checked_multiply(a.value(), b.value());
   if (a == 1 || b == 1) return a == 1 ? b : a;
   Terms terms;
-  const Terms right = terms_of(b);
-  for (const Term& x : terms_of(a)) {
+  const Terms left = terms_of(a), right = terms_of(b);
+  check_formula_length(std::ssize(left) * std::ssize(right));
+  for (const Term& x : left) {
     for (const Term& y : right) {
       Term& term = terms.emplace_back(Term{checked_multiply(x.coefficient, y.coefficient), x.factors});
       term.factors.insert(term.factors.end(), y.factors.begin(), y.factors.end());

@@ -87,6 +87,8 @@ int depth_of(Dim dim) {
   return depth;
 }
 
+int64_t length_of(Dim dim) { return dim.is_constant() ? 0 : Polynomial::of(dim)->length; }
+
 template <class... Parts>
 void append_bytes(std::string& key, const Parts&... parts) {
   (key.append(reinterpret_cast<const char*>(&parts), sizeof(Parts)),
@@ -138,21 +140,25 @@ Dim Polynomial::intern(Terms terms) {
 
   std::string key;
   Interval bounds = {0, 0};
+  int64_t length = std::ssize(terms);
   for (const Term& term : terms) {
     append_bytes(key, term.coefficient, term.factors.size());
     Interval range = {term.coefficient, term.coefficient};
     for (const Atom* atom : term.factors) {
       append_bytes(key, atom);
       range = range * atom->bounds;
+      length += 1 + atom->depth + (atom->is_variable() ? 0 : length_of(atom->a) + length_of(atom->b));
     }
     bounds = bounds + range;
   }
+  check_formula_length(length);
   Dim dim;
   dim.polynomial_ = find_or_make<Polynomial>(std::move(key), [&] {
     auto polynomial = std::make_unique<Polynomial>();
     polynomial->variables = variables_in(terms);
     polynomial->terms = std::move(terms);
     polynomial->bounds = bounds;
+    polynomial->length = length;
     return polynomial;
   });
   return dim;
@@ -163,6 +169,13 @@ Dim Polynomial::intern(Atom atom) {
   append_bytes(key, atom.kind, atom.id, atom.a, atom.b, atom.bounds);
   if (!atom.is_variable()) atom.depth = 1 + std::max(depth_of(atom.a), depth_of(atom.b));
   return to_dim(find_or_make<Atom>(key + atom.name, [&] { return std::make_unique<Atom>(std::move(atom)); }));
+}
+
+void check_formula_length(int64_t length) {
+  constexpr int64_t longest = 1 << 15;
+  if (length <= longest) return;
+  fail("a formula of the open dimensions has more than {} parts, which is the limit; give them sizes",
+       longest);
 }
 
 Terms terms_of(Dim dim) {

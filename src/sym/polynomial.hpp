@@ -37,6 +37,8 @@ struct Polynomial {
   Terms terms;
   Interval bounds;
   std::vector<const Atom*> variables;
+  /// How many terms and atoms it has when written out. An atom also counts its depth, which that bounds.
+  int64_t length = 0;
   /// Whether it is provably not negative: 0 until asked, then 1 or -1.
   mutable std::atomic<int> proof = 0;
 
@@ -45,6 +47,9 @@ struct Polynomial {
   static Dim intern(Terms terms);
   static Dim intern(Atom atom);
 };
+
+/// A few operators can ask for a formula of any length, so there is a limit, and past it an InputError.
+void check_formula_length(int64_t length);
 
 Terms terms_of(Dim dim);
 /// The atom, if `dim` is just that.

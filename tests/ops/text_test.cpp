@@ -179,6 +179,10 @@ TEST(Text, ErrorsNameTheLineAndTheCause) {
       {"input %\"y: f32[2]", "a quoted text is not closed"},
       {"symbol n in [1, 4]", "the range of \"n\" must be given once, before its first use"},
       {"input %y: f32[" + std::string(100000, '('), "brackets nest more than 200 deep"},
+      {"input %y: f32[" + join(Ints(33, 1)) + "]", "a list has more than 32 entries"},
+      {"%y = f32[100000, 100000]{0}", "repeated and random constants have more than 4194304 elements"},
+      {"%y = f32[100000, 100000]{random 1}", "repeated and random constants have more than"},
+      {"input %y: f32[" + join(std::vector(30, "(a + b + c + d + e)"), "*") + "]", "a formula of the open"},
   };
   for (const auto& entry : cases) {
     EXPECT_TRUE(

@@ -10,6 +10,14 @@
 namespace ferrule {
 namespace {
 
+/// Limits, since a few characters can ask for any amount of work. A list is as long as a rank, at most.
+constexpr size_t longest_list = 32;
+constexpr int64_t most_generated_elements = int64_t{1} << 22;
+
+void check_length(size_t length) {
+  if (length > longest_list) fail("a list has more than {} entries, which is the limit", longest_list);
+}
+
 template <class T>
 T number_as(const std::string& text, std::string_view what) {
   const std::optional<T> value = parse_number<T>(text);
@@ -188,6 +196,7 @@ Ints LiteralReader::integers() {
   Ints values;
   tokens_.expect("[");
   tokens_.list("]", [&] { values.push_back(integer()); });
+  check_length(values.size());
   return values;
 }
 
@@ -230,6 +239,7 @@ Dims LiteralReader::dims() {
   Dims values;
   tokens_.expect("[");
   tokens_.list("]", [&] { values.push_back(dim()); });
+  check_length(values.size());
   return values;
 }
 
@@ -252,12 +262,21 @@ Tensor LiteralReader::tensor() {
   const DType element = dtype();
   const Shape shape = integers();
   tokens_.expect("{");
-  if (tokens_.accept("random")) return random(element, shape);
+  if (tokens_.accept("random")) return random(element, generated(shape));
   if (tokens_.sees("digest") || tokens_.sees("."))
     fail("this constant's values were left out when it was printed");
   std::vector<std::string> numbers;
   tokens_.list("}", [&] { numbers.push_back(number()); });
-  return tensor_from_numbers(element, shape, numbers);
+  return tensor_from_numbers(element, numbers.size() == 1 ? generated(shape) : shape, numbers);
+}
+
+const Shape& LiteralReader::generated(const Shape& shape) {
+  generated_elements_ += element_count(shape);
+  if (generated_elements_ > most_generated_elements) {
+    fail("repeated and random constants have more than {} elements, which is the limit",
+         most_generated_elements);
+  }
+  return shape;
 }
 
 Tensor LiteralReader::random(DType dtype, const Shape& shape) {

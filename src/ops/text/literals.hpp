@@ -36,10 +36,13 @@ class LiteralReader {
   Dim term();
   Dim factor();
   Tensor random(DType dtype, const Shape& shape);
+  /// Counts a constant whose elements the text does not list.
+  const Shape& generated(const Shape& shape);
 
   Tokens& tokens_;
   std::map<std::string, Dim> symbols_;
   std::map<std::string, Body> bodies_;
+  int64_t generated_elements_ = 0;
 };
 
 /// One number for each element, or one for all.
