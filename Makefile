@@ -25,11 +25,12 @@ test: setup ## Run the C++ and Python tests
 	ctest --test-dir build --output-on-failure --no-tests=error --parallel $$(nproc)
 	$(PYTHON) -m pytest -q
 
-test-long: ## Run trained models and sanitizers (installs PyTorch, downloads models)
+test-long: ## Run trained models, sanitizers and fuzzers (installs PyTorch and TensorFlow, downloads models)
 	@scripts/setup long
 	@scripts/build all
 	$(PYTHON) -m pytest tests/long
 	@scripts/sanitize
+	@scripts/fuzz
 
 lint: ## Check formatting, layering, clang-tidy, ruff and mypy
 	@scripts/lint

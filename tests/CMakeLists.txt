@@ -25,6 +25,7 @@ ferrule_test(database database)
 ferrule_test(graph)
 ferrule_test(ops)
 ferrule_test(onnx import)
+ferrule_test(fuzz import)
 ferrule_test(passes passes)
 ferrule_test(plan api)
 ferrule_test(cpu target_cpu passes fuse runtime)
@@ -33,6 +34,12 @@ if(FERRULE_HAS_CUDA)
 endif()
 ferrule_test(targets api)
 ferrule_test(tune api)
+
+# scripts/fuzz configures this build type.
+if(CMAKE_BUILD_TYPE STREQUAL Fuzz)
+  add_executable(fuzz_readers fuzz/entry.cpp fuzz/readers.cpp)
+  target_link_libraries(fuzz_readers PRIVATE ferrule_import -fsanitize=fuzzer)
+endif()
 
 # Our own kernels are tested on every instruction set in one process, but oneDNN chooses one as it starts.
 add_test(NAME cpu_onednn_avx2 COMMAND test_cpu --gtest_filter=MatMul.*:Conv.*)

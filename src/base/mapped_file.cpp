@@ -1,6 +1,7 @@
 #include "base/mapped_file.hpp"
 
 #include <fcntl.h>
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -20,10 +21,17 @@ struct Descriptor {
   }
 };
 
+uintptr_t page_size() {
+  static const auto size = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  return size;
+}
+
+/// The rest of a file's last page, where a read would not fault.
+size_t slack_after(std::string_view bytes) { return -bytes.size() % page_size(); }
+
 /// The pages stay in the system's cache, and come back if anyone still reads them.
 void release_pages(std::string_view range) {
-  static const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const uintptr_t lead = reinterpret_cast<uintptr_t>(range.data()) % page;
+  const uintptr_t lead = reinterpret_cast<uintptr_t>(range.data()) % page_size();
   madvise(const_cast<char*>(range.data() - lead), range.size() + lead, MADV_DONTNEED);
 }
 
@@ -43,11 +51,13 @@ std::shared_ptr<MappedFile> MappedFile::open(const std::string& path) {
     void* memory = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
     if (memory == MAP_FAILED) fail("{}: cannot be mapped: {}", path, std::strerror(errno));
     bytes = {static_cast<const char*>(memory), static_cast<size_t>(status.st_size)};
+    ASAN_POISON_MEMORY_REGION(bytes.end(), slack_after(bytes));
   }
   return std::shared_ptr<MappedFile>(new MappedFile(bytes));
 }
 
 MappedFile::~MappedFile() {
+  ASAN_UNPOISON_MEMORY_REGION(bytes_.end(), slack_after(bytes_));
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
