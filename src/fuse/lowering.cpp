@@ -53,7 +53,7 @@ class Lowering {
   Lowered lower() && {
     const Value root = group_.root->output();
     const int result = value_at(root, unflatten(position_, root.shape()), {});
-    if (contraction_ == nullptr) refuse_recomputation();
+    if (contraction_ == nullptr) refuse_recomputation();  // An epilogue is pointwise.
     for (size_t i = 0; i < group_.exports.size(); ++i)
       store_export(*group_.exports[i], static_cast<int>(i) + 1);
     builder_.store(root.dtype(), 0, position_, result);

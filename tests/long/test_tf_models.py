@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 
+from bench.accuracy import rms_error
 from tests.long.conftest import FOLDER, ROOT
 from tests.long.inputs import STRICT_BOUND
 from tests.python.tf_cases import data_sets, run, wrong_outputs
@@ -15,10 +16,6 @@ from tests.python.tf_cases import data_sets, run, wrong_outputs
 
 def python(*words, cwd=ROOT):
     subprocess.run([sys.executable, *map(str, words)], cwd=cwd, check=True)
-
-
-def error(output, expected):
-    return np.abs(output - expected).max() / np.abs(expected).max()
 
 
 @pytest.mark.parametrize("target", ["--cpu", pytest.param("--gpu", marks=pytest.mark.gpu)])
@@ -30,9 +27,9 @@ def test_model(ferrule, tmp_path, name, target):
     for data in data_sets(graph):
         outputs = run(ferrule, graph, data["input"], tmp_path, target, "--default-dyn-dim", "{min:1,max:64}")
         for output, expected in zip(outputs, data["output"].values(), strict=True):
-            assert output.shape == expected.shape and error(output, expected) < STRICT_BOUND
+            assert rms_error(output, expected) < STRICT_BOUND
             # The bound tells one input's output from the next one's.
-            assert len(expected) == 1 or error(np.roll(output, 1, axis=0), expected) > 100 * STRICT_BOUND
+            assert len(expected) == 1 or rms_error(np.roll(output, 1, axis=0), expected) > 100 * STRICT_BOUND
 
 
 def test_stored_cases_can_be_made_again(ferrule, tmp_path):

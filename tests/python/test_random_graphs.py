@@ -4,8 +4,8 @@ from collections import Counter
 
 import onnx
 import pytest
-from onnx_models import CPU, EMULATED, GPU, REF
 
+from tests.python.verdicts import CPU, EMULATED, GPU, REF
 from tests.random_graphs import kinds
 from tests.random_graphs.check import on_ferrule, on_peer, shrink, verdicts, write
 from tests.random_graphs.generate import random_graph, variant

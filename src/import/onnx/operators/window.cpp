@@ -43,13 +43,18 @@ ConvOperands conv_operands(Builder& b, const Call& call) {
   if (!stated.empty() && is_static(kernel) && stated != kernel) {
     fail("kernel_shape is {} but the weights are {}", to_string(stated), to_string(w.type()));
   }
-  return {b.to_channels_last(x), b.to_channels_last(w), kernel,
-          expect_positive("group", call.integer("group", 1))};
+  const int64_t groups = expect_positive("group", call.integer("group", 1));
+  // An open number of filters is written as a multiple of the groups, so that solvers can divide it.
+  Dims shape = w.shape();
+  if (!shape[0].is_constant()) shape[0] = exact_quotient(b, "the filters", shape[0], groups) * groups;
+  return {b.to_channels_last(x), b.to_channels_last(b.reshape(w, shape)), kernel, groups};
 }
 
-/// `x` with an open number of channels fixed to what the weights expect.
+/// `x` with the number of channels that the weights expect, if either number is open.
 Value with_channels(Builder& b, Value x, Dim channels) {
-  return x.dim(-1).is_constant() ? x : b.reshape(x, joined(sizes_of(x, 0, x.rank() - 1), {channels}));
+  if (x.dim(-1).is_constant() && channels.is_constant()) return x;
+  b.assume_equal(x.dim(-1), channels);
+  return b.reshape(x, joined(sizes_of(x, 0, x.rank() - 1), {channels}));
 }
 
 Value biased(Builder& b, const Call& call, Value y) {
