@@ -88,7 +88,8 @@ class Lowering {
     }
     const auto is_tangled = [](Dim index) { return divides_deeper_than(index, deepest_division); };
     if (evaluations_[&node].size() == most_copies) throw Misfit{&node};
-    if (contraction_ == nullptr && std::ranges::any_of(point, is_tangled)) throw Misfit{&node};
+    const bool can_be_stored = contraction_ == nullptr && &node != group_.root;
+    if (can_be_stored && std::ranges::any_of(point, is_tangled)) throw Misfit{&node};
     const int result = compute(node, point, guards);
     evaluations_[&node].push_back({point, guards, result});
     computed_.push_back(&node);
