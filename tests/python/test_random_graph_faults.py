@@ -28,10 +28,21 @@ def open_filters_in_groups(d):
     ], {6}
 
 
+def many_open_axes_that_are_quotients(d):
+    x, w = d.input([3, 4, 3, 3, 3], F32), d.constant(np.ones([5, 4, 3, 3, 3]), F32)
+    y = d.op("Conv", x, w, group=1, strides=[2] * 3, dilations=[1] * 3, pads=[1] * 6)
+    return d.op("Sub", d.op("Transpose", y, perm=[4, 3, 2, 1, 0]), d.input([1], F32)), {3}
+
+
 @pytest.mark.parametrize("target", [REF, CPU, EMULATED, GPU])
 @pytest.mark.parametrize(
     "build",
-    [costly_epilogue_on_a_size_that_a_guard_fixes, weights_with_open_channels, open_filters_in_groups],
+    [
+        costly_epilogue_on_a_size_that_a_guard_fixes,
+        weights_with_open_channels,
+        open_filters_in_groups,
+        many_open_axes_that_are_quotients,
+    ],
 )
 def test_result(ferrule, build, target):
     d = Draft(0)

@@ -4,6 +4,7 @@ A graph on which a target fails is shrunk, and left in OUT/TARGET-SEED for `ferr
 """
 
 import argparse
+import dataclasses
 import shutil
 import sys
 import tempfile
@@ -27,13 +28,27 @@ def operators(graph):
     return " ".join(node.op for node in graph.nodes())
 
 
+def needs_fixed_sizes(graph, fault, name):
+    """Whether the graph is refused only for the stated assumption that an open size is no 1 to be repeated."""
+    if not fault or not graph.open_sizes or "cannot broadcast" not in fault:
+        return False
+    return on_ferrule(TARGETS[name])([dataclasses.replace(graph, open_sizes=frozenset())]) == [None]
+
+
 def check_targets(graphs, options, tally):
     with tempfile.TemporaryDirectory() as scratch:
         folders = [write(graph, Path(scratch, str(seed))) for seed, graph in graphs.items()]
         for name in options.targets:
             for (seed, graph), fault in zip(graphs.items(), verdicts(folders, TARGETS[name]), strict=True):
-                tally[f"{name} {'fails' if fault else 'agrees'}"] += 1
-                if fault:
+                outcome = (
+                    "needs fixed sizes"
+                    if needs_fixed_sizes(graph, fault, name)
+                    else "fails"
+                    if fault
+                    else "agrees"
+                )
+                tally[f"{name} {outcome}"] += 1
+                if outcome == "fails":
                     smallest, folder = (
                         shrink(graph, on_ferrule(TARGETS[name])),
                         options.out / f"{name}-{seed}",
