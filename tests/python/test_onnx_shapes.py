@@ -8,7 +8,7 @@ OPEN = ("--default-dyn-dim", "{min:1,max:100}")
 CONSTANTS = {
     "zero": 0, "one": 1, "two": 2, "three": 3, "minus": -1,
     "at0": [0], "at1": [1], "at2": [2], "at3": [3], "last": [-1], "end": [2**63 - 1], "begin": [-(2**63)],
-    "half": np.float32(0.5), "two_f": np.float32(2), "table": random(9, 4),
+    "half": np.float32(0.5), "two_f": np.float32(2), "table": random(70, 4),
 }  # fmt: skip
 
 # Each reads x[b, n, 4], its shape s and its length n. Only sizes reach y, so no dim_value may remain.
@@ -23,6 +23,7 @@ VANISHING = {
     "range": "r = Range(zero, n, one) y = Gather<axis=1>(x, r)",
     "table": "u = Unsqueeze(n, at0) rows = Slice(table, at0, u) y = Add(x, rows)",
     "table_end": "u = Unsqueeze(n, at0) m = Neg(u) rows = Slice(table, m, end) y = Add(x, rows)",
+    "short_table": "u = Unsqueeze(n, at0) y = Slice(x, at0, u, at2)",
     "clamped": "y = Slice(x, at2, at3, at1)",
     "backward": "m = Neg(at2) y = Slice(x, end, begin, at1, m)",
     "minimum": "m = Min(n, three) u = Unsqueeze(m, at0) y = Slice(x, at0, u, at1)",
@@ -98,7 +99,7 @@ def test_open_image_size(ferrule, tmp_path, node):
 @pytest.mark.parametrize(
     ("nodes", "good", "bad", "reason"),
     [
-        (VANISHING["table"], 9, 10, '"rows" (Slice) needs n_ to lie within an axis of size 9'),
+        (VANISHING["table"], 70, 71, '"rows" (Slice) needs n_ to lie within an axis of size 70'),
         (
             VANISHING["branch"].replace("(s, two)", "(s, one)").replace("Abs(x)", "Squeeze(x, at1)"),
             2,

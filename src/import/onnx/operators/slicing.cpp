@@ -22,14 +22,16 @@ Dim slice_bound(Builder& b, const Call& call, Dim bound, Dim length, Dim low, Di
     if (bound.value() < -reach) return min(low, high);
     return min(max(bound.value() < 0 ? bound + length : bound, low), high);
   }
-  if (call.known.symbols().is_computed(bound)) {
-    bound = min(max(bound, -length - 1), length);
-    return min(max(bound + is_less(bound, 0) * length, low), high);
-  }
+  const auto clamped = [&] {
+    const Dim near = min(max(bound, -length - 1), length);
+    return min(max(near + is_less(near, 0) * length, low), high);
+  };
+  if (call.known.symbols().is_computed(bound)) return clamped();
   const bool from_end = known_lt(bound, 0);
   const Dim position = from_end ? bound + length : bound;
   if (known_le(high, position)) return high;
   if (from_end && known_le(position, low)) return low;
+  if (typical(position) < typical(from_end ? low : 0) || typical(position) > typical(high)) return clamped();
   // `table[:n]` is meant to have n rows. Assuming so keeps n, and not a minimum, in every later shape.
   const std::string reason = format("node {} (Slice) needs {} to lie within an axis of size {}",
                                     quote(b.node_name()), to_string(bound), to_string(length));
