@@ -23,7 +23,7 @@ struct Step {
   /// The user's nodes that it covers.
   std::vector<std::string> node_names;
   /// The plans of a control operator's bodies.
-  std::vector<Plan> bodies = {};
+  std::vector<Plan> bodies;
 
   /// The operator, if this is a step that the host carries out.
   const Op* control() const;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "plan/memory.hpp"
 #include "plan/plan.hpp"
 
 namespace ferrule {

@@ -81,7 +81,7 @@ void Program::add_choices(const Plan& plan) {
     if (step.control()) continue;
     std::unique_ptr<Choice>& choice = choices_[to_string(step.problem)];
     if (!choice) {
-      choice.reset(new Choice{step});
+      choice = std::make_unique<Choice>(Choice{step});
       if (const auto solvers = target_->solvers_for(step.problem); !solvers.empty())
         choice->build_ahead(*solvers[0], "");
     }

@@ -5,6 +5,7 @@
 
 #include "base/parallel.hpp"
 #include "base/stopwatch.hpp"
+#include "plan/memory.hpp"
 #include "runtime/weight_store.hpp"
 
 namespace ferrule {
