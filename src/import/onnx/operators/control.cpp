@@ -2,6 +2,7 @@
 #include "import/onnx/collections.hpp"
 #include "import/onnx/control_flow.hpp"
 #include "import/onnx/operators/common.hpp"
+#include "import/onnx/operators/ordinary_sizes.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -10,7 +11,7 @@ Results identity(Builder&, const Call& call) { return call.any_input(0); }
 
 /// Exporters test for special cases: a size of 1, or two sizes that differ. So a condition usually is what it
 /// is when all open sizes are equal and ordinary.
-bool is_usual(Dim condition) { return typical(condition) != 0; }
+bool is_usual(Dim condition) { return at_ordinary_sizes(condition) != 0; }
 
 /// A real branch needs two sides that import, and results of equal ranks. Failing that, one side is assumed.
 Results choose_branch(Builder& b, const Call& call) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "import/onnx/operators/common.hpp"
+#include "import/onnx/operators/ordinary_sizes.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -31,7 +32,8 @@ Dim slice_bound(Builder& b, const Call& call, Dim bound, Dim length, Dim low, Di
   const Dim position = from_end ? bound + length : bound;
   if (known_le(high, position)) return high;
   if (from_end && known_le(position, low)) return low;
-  if (typical(position) < typical(from_end ? low : 0) || typical(position) > typical(high)) return clamped();
+  if (at_ordinary_sizes(position - (from_end ? low : 0)) < 0 || at_ordinary_sizes(high - position) < 0)
+    return clamped();
   // `table[:n]` is meant to have n rows. Assuming so keeps n, and not a minimum, in every later shape.
   const std::string reason = format("node {} (Slice) needs {} to lie within an axis of size {}",
                                     quote(b.node_name()), to_string(bound), to_string(length));
