@@ -60,9 +60,12 @@ TEST_P(Shapes, MemoryStaysBoundedOverAThousandShapes) {
   largest.set_inputs(inputs(batches, lengths));
   const int64_t weights = largest.weight_bytes();
   int64_t early_heap = 0;
-  for (int64_t batch = batches; batch > 0; --batch) {
-    for (int64_t length = 1; length <= lengths; ++length) context.set_inputs(inputs(batch, length));
-    if (batch == batches - 1) early_heap = heap_bytes();
+  // A card's libraries load kernels and fill their own bounded caches during the first sweep.
+  for (int sweep = 0; sweep < (GetParam() == TargetKind::Gpu ? 2 : 1); ++sweep) {
+    for (int64_t batch = batches; batch > 0; --batch) {
+      for (int64_t length = 1; length <= lengths; ++length) context.set_inputs(inputs(batch, length));
+      if (batch == batches - 1) early_heap = heap_bytes();
+    }
   }
   EXPECT_LE(heap_bytes() - early_heap, 64 << 10);
   EXPECT_EQ(context.weight_bytes(), weights);

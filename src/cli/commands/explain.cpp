@@ -11,12 +11,10 @@ namespace {
 
 /// What solvers say of a problem of another kind than theirs, which tells the reader nothing.
 constexpr std::array other_kinds = std::to_array<std::string_view>({
+    "another operator",
     "not a convolution",
     "not a matrix product",
     "not a region or a matrix product",
-    "not a scan",
-    "not a non_zero",
-    "not a suppress",
     "not attention",
     "takes only single operators on dense buffers",
 });

@@ -3,7 +3,9 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <bit>
 #include <charconv>
+#include <mutex>
 
 #include "target/cuda/driver/library.hpp"
 #include "target/cuda/solvers/fused_form.hpp"
@@ -114,15 +116,25 @@ cublasLtEpilogue_t epilogue_of(const FusedForm& form) {
   return form.bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
 }
 
+/// The library loads a kernel on its first use, which takes milliseconds. So a product with an open number of
+/// rows uses the algorithm of the next rung of a ladder, four to an octave, and loads those beforehand.
+constexpr int64_t highest_rung = 1 << 15;
+
+int64_t rung_for(int64_t rows) {
+  const auto step = static_cast<int64_t>(std::max<uint64_t>(std::bit_floor<uint64_t>(rows) / 4, 8));
+  return rows == 1 ? 1 : std::min((rows + step - 1) / step * step, highest_rung);
+}
+
 class CublasLaunch final : public Launch {
  public:
-  CublasLaunch(const Gpu& gpu, const MatMulProblem& product, bool fast_math)
+  CublasLaunch(Gpu& gpu, const MatMulProblem& product, bool fast_math)
       : gpu_(gpu),
         form_(required_fused_form(product.epilogue, product.result_shape())),
         a_(Place::of(0, product.a.dtype, product.a.offset)),
         b_(Place::of(1, product.b.dtype, product.b.offset)),
         is_double_(product.a.dtype == DType::F64),
-        uses_tf32_(product.a.dtype == DType::F32 && fast_math) {
+        uses_tf32_(product.a.dtype == DType::F32 && fast_math),
+        dtype_(product.a.dtype) {
     const std::optional<Matrices> a = as_matrices(product.a);
     const std::optional<Matrices> b = as_matrices(product.b);
     if (!a || !b || a->columns == 0) throw Declined("the operands are empty or overlap");
@@ -134,10 +146,10 @@ class CublasLaunch final : public Launch {
     lt_.set(operation_, CUBLASLT_MATMUL_DESC_TRANSA, b->is_row_major ? CUBLAS_OP_N : CUBLAS_OP_T);
     lt_.set(operation_, CUBLASLT_MATMUL_DESC_TRANSB, a->is_row_major ? CUBLAS_OP_N : CUBLAS_OP_T);
     lt_.set(operation_, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(form_));
-    a_layout_ = layout_of(*a, product.a.dtype);
-    b_layout_ = layout_of(*b, product.b.dtype);
-    out_layout_ =
-        layout_of({a->rows, b->columns, b->columns, true, a->count, a->rows * b->columns}, form_.output);
+    left_ = *a;
+    columns_ = b->columns;
+    b_layout_ = layout_of(*b, dtype_);
+    lay_out_for(a->rows);
     // Choosing reads the bias pointer's alignment, and not what it points to.
     if (form_.bias)
       lt_.set(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, uint64_t{alignment_of(place_of(*form_.bias))});
@@ -174,11 +186,36 @@ class CublasLaunch final : public Launch {
       choice_ = best[0];
       return;
     }
-    const cublasLtMatmulAlgo_t algorithm = parse_algorithm(configuration);
-    const cublasStatus_t status = lt_.cublasLtMatmulAlgoCheck(
-        lt_.handle, &operation_, &b_layout_, &a_layout_, &out_layout_, &out_layout_, &algorithm, &choice_);
+    const cublasStatus_t status = adopt(parse_algorithm(configuration));
     if (status != CUBLAS_STATUS_SUCCESS) throw Declined(lt_.cublasLtGetStatusString(status));
-    choice_.algo = algorithm;
+  }
+
+  bool has_ladder() const { return left_.is_row_major && left_.count == 1; }
+
+  void choose_from_ladder() {
+    lay_out_for(rung_for(left_.rows.value()));
+    const auto best = suggestions(1);
+    lay_out_for(left_.rows);
+    if (best.empty() || adopt(best[0].algo) != CUBLAS_STATUS_SUCCESS) choose("");
+  }
+
+  /// Records a call for each rung, and runs none.
+  void load_ladder(Interval rows) {
+    const std::unique_ptr<Queue> queue = gpu_.create_queue();
+    const std::shared_ptr<void> memory = gpu_.allocate(256);
+    const std::vector<void*> buffers(
+        1 + std::max({1, form_.bias ? form_.bias->slot : 0, form_.residual ? form_.residual->slot : 0}),
+        memory.get());
+    queue->record([&] {
+      for (int64_t rung = 0; rung < rung_for(std::min(rows.max, highest_rung));) {
+        rung = rung_for(std::clamp(rows.min, rung + 1, highest_rung));
+        lay_out_for(rung);
+        for (const auto& best : suggestions(1)) {
+          choice_ = best;
+          issue(*queue, {buffers, buffers, memory.get()});
+        }
+      }
+    });
   }
 
   void issue(Queue& queue, const Arguments& arguments) const override {
@@ -215,6 +252,20 @@ class CublasLaunch final : public Launch {
   }
 
  private:
+  void lay_out_for(Dim rows) {
+    Matrices a = left_;
+    a.rows = rows;
+    a_layout_ = layout_of(a, dtype_);
+    out_layout_ = layout_of({rows, columns_, columns_, true, a.count, rows * columns_}, form_.output);
+  }
+
+  cublasStatus_t adopt(const cublasLtMatmulAlgo_t& algorithm) {
+    const cublasStatus_t status = lt_.cublasLtMatmulAlgoCheck(
+        lt_.handle, &operation_, &b_layout_, &a_layout_, &out_layout_, &out_layout_, &algorithm, &choice_);
+    choice_.algo = algorithm;
+    return status;
+  }
+
   cublasLtMatrixLayoutOpaque_t layout_of(const Matrices& m, DType dtype) const {
     cublasLtMatrixLayoutOpaque_t layout = {};
     const Dim inner = m.is_row_major ? m.columns : m.rows;
@@ -232,10 +283,13 @@ class CublasLaunch final : public Launch {
   static uint32_t alignment_of(const Place& place) { return static_cast<uint32_t>(place.alignment(256)); }
 
   const CublasLt& lt_ = cublas();
-  const Gpu& gpu_;
+  Gpu& gpu_;
   FusedForm form_;
   Place a_, b_;
   bool is_double_, uses_tf32_;
+  DType dtype_;
+  Matrices left_ = {};
+  Dim columns_;
   cublasLtMatmulDescOpaque_t operation_ = {};
   /// The library takes these by plain pointers, and only reads them.
   mutable cublasLtMatrixLayoutOpaque_t a_layout_ = {}, b_layout_ = {}, out_layout_ = {};
@@ -268,9 +322,18 @@ class CublasSolver final : public Solver {
   }
 
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string& configuration) const override {
-    return make_kernel_for_each_size(problem, [&gpu = gpu_, configuration](const Problem& sized) {
+    const auto& product = std::get<MatMulProblem>(problem.work);
+    const Dim rows = product.a.shape.end()[-2];
+    const bool climbs = configuration.empty() && !rows.is_constant() && is_static(product.b.shape);
+    const auto loaded = std::make_shared<std::once_flag>();
+    return make_kernel_for_each_size(problem, [=, &gpu = gpu_](const Problem& sized) {
       auto launch = std::make_unique<CublasLaunch>(gpu, *sized.as<MatMulProblem>(), sized.fast_math);
-      launch->choose(configuration);
+      if (climbs && launch->has_ladder()) {
+        std::call_once(*loaded, [&] { launch->load_ladder(rows.bounds()); });
+        launch->choose_from_ladder();
+      } else {
+        launch->choose(configuration);
+      }
       return launch;
     });
   }
