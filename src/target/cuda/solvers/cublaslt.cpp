@@ -6,6 +6,7 @@
 #include <bit>
 #include <charconv>
 #include <mutex>
+#include <set>
 
 #include "target/cuda/driver/library.hpp"
 #include "target/cuda/solvers/fused_form.hpp"
@@ -117,13 +118,18 @@ cublasLtEpilogue_t epilogue_of(const FusedForm& form) {
 }
 
 /// The library loads a kernel on its first use, which takes milliseconds. So a product with an open number of
-/// rows uses the algorithm of the next rung of a ladder, four to an octave, and loads those beforehand.
+/// rows loads the best algorithm for each rung of a ladder, eight to an octave, and then keeps to those.
 constexpr int64_t highest_rung = 1 << 15;
 
 int64_t rung_for(int64_t rows) {
-  const auto step = static_cast<int64_t>(std::max<uint64_t>(std::bit_floor<uint64_t>(rows) / 4, 8));
+  const auto step = static_cast<int64_t>(std::max<uint64_t>(std::bit_floor<uint64_t>(rows) / 8, 8));
   return rows == 1 ? 1 : std::min((rows + step - 1) / step * step, highest_rung);
 }
+
+struct Ladder {
+  std::once_flag loading;
+  std::set<std::string> algorithms;
+};
 
 class CublasLaunch final : public Launch {
  public:
@@ -192,7 +198,11 @@ class CublasLaunch final : public Launch {
 
   bool has_ladder() const { return left_.is_row_major && left_.count == 1; }
 
-  void choose_from_ladder() {
+  void choose_from(const Ladder& ladder) {
+    for (const auto& suggestion : suggestions(16)) {
+      choice_ = suggestion;
+      if (ladder.algorithms.contains(to_text(suggestion.algo))) return;
+    }
     lay_out_for(rung_for(left_.rows.value()));
     const auto best = suggestions(1);
     lay_out_for(left_.rows);
@@ -200,7 +210,7 @@ class CublasLaunch final : public Launch {
   }
 
   /// Records a call for each rung, and runs none.
-  void load_ladder(Interval rows) {
+  void load(Ladder& ladder, Interval rows) {
     const std::unique_ptr<Queue> queue = gpu_.create_queue();
     const std::shared_ptr<void> memory = gpu_.allocate(256);
     const std::vector<void*> buffers(
@@ -212,10 +222,12 @@ class CublasLaunch final : public Launch {
         lay_out_for(rung);
         for (const auto& best : suggestions(1)) {
           choice_ = best;
-          issue(*queue, {buffers, buffers, memory.get()});
+          if (ladder.algorithms.insert(to_text(best.algo)).second)
+            issue(*queue, {buffers, buffers, memory.get()});
         }
       }
     });
+    lay_out_for(left_.rows);
   }
 
   void issue(Queue& queue, const Arguments& arguments) const override {
@@ -325,12 +337,12 @@ class CublasSolver final : public Solver {
     const auto& product = std::get<MatMulProblem>(problem.work);
     const Dim rows = product.a.shape.end()[-2];
     const bool climbs = configuration.empty() && !rows.is_constant() && is_static(product.b.shape);
-    const auto loaded = std::make_shared<std::once_flag>();
+    const auto ladder = std::make_shared<Ladder>();
     return make_kernel_for_each_size(problem, [=, &gpu = gpu_](const Problem& sized) {
       auto launch = std::make_unique<CublasLaunch>(gpu, *sized.as<MatMulProblem>(), sized.fast_math);
       if (climbs && launch->has_ladder()) {
-        std::call_once(*loaded, [&] { launch->load_ladder(rows.bounds()); });
-        launch->choose_from_ladder();
+        std::call_once(ladder->loading, [&] { launch->load(*ladder, rows.bounds()); });
+        launch->choose_from(*ladder);
       } else {
         launch->choose(configuration);
       }
