@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 namespace ferrule {
 
@@ -57,6 +58,8 @@ std::string identity_of(const Op& op, const Values& inputs) {
 
 struct Graph::State {
   std::vector<std::unique_ptr<Node>> nodes;
+  /// By node id and operand: where the node is among that operand's readers, of which there may be very many.
+  std::vector<std::vector<size_t>> places;
   std::unordered_map<std::string, Node*> by_identity;
   std::vector<Port> inputs, outputs;
   std::vector<Guard> guards;
@@ -73,7 +76,8 @@ struct Graph::State {
   Node& create(Op op, Values operands, Types types, std::string name) {
     Node& node = *nodes.emplace_back(new Node(std::move(op), std::move(operands), std::move(types),
                                               std::move(name), static_cast<int>(nodes.size())));
-    for (const Value operand : node.inputs_) node_of(operand).readers_.push_back(&node);
+    places.emplace_back(node.inputs_.size());
+    for (size_t i = 0; i < node.inputs_.size(); ++i) start_reading(node, i);
     return node;
   }
 
@@ -97,10 +101,22 @@ struct Graph::State {
     if (entry != by_identity.end() && entry->second == &node) by_identity.erase(entry);
   }
 
-  void stop_reading(Value operand, const Node& reader) const {
-    std::vector<Node*>& readers = node_of(operand).readers_;
-    *std::find(readers.rbegin(), readers.rend(), &reader) = readers.back();
-    readers.pop_back();
+  void start_reading(Node& reader, size_t operand) {
+    std::vector<Node*>& readers = node_of(reader.inputs_[operand]).readers_;
+    places[reader.id()][operand] = readers.size();
+    readers.push_back(&reader);
+  }
+
+  /// The last reader takes the freed place.
+  void stop_reading(const Node& reader, size_t operand) {
+    Node& source = node_of(reader.inputs_[operand]);
+    const size_t freed = std::exchange(places[reader.id()][operand], SIZE_MAX);
+    const Node& last = *(source.readers_[freed] = source.readers_.back());
+    source.readers_.pop_back();
+    for (size_t i = 0; i < last.inputs_.size(); ++i) {
+      size_t& place = places[last.id()][i];
+      if (&last.inputs_[i].node() == &source && place == source.readers_.size()) place = freed;
+    }
   }
 
   void erase_unused(std::vector<Node*> suspects) {
@@ -110,9 +126,9 @@ struct Graph::State {
       if (node.erased_ || !node.readers_.empty() || !node.exported_.empty() || node.is<Parameter>()) continue;
       if (!defined_by(node).empty()) continue;
       forget_identity(node);
-      for (const Value operand : node.inputs_) {
-        stop_reading(operand, node);
-        suspects.push_back(&node_of(operand));
+      for (size_t i = 0; i < node.inputs_.size(); ++i) {
+        stop_reading(node, i);
+        suspects.push_back(&node_of(node.inputs_[i]));
       }
       node.inputs_.clear();
       node.erased_ = true;
@@ -131,11 +147,11 @@ struct Graph::State {
   /// Returns the node that `reader` now equals, which is itself unless there was one already.
   const Node& redirect(Node& reader, Value from, Value to) {
     forget_identity(reader);
-    for (Value& operand : reader.inputs_) {
-      if (operand != from) continue;
-      stop_reading(from, reader);
-      node_of(to).readers_.push_back(&reader);
-      operand = to;
+    for (size_t i = 0; i < reader.inputs_.size(); ++i) {
+      if (reader.inputs_[i] != from) continue;
+      stop_reading(reader, i);
+      reader.inputs_[i] = to;
+      start_reading(reader, i);
     }
     return *by_identity.try_emplace(identity_of(reader.op_, reader.inputs_), &reader).first->second;
   }
