@@ -182,7 +182,8 @@ TEST(Text, ErrorsNameTheLineAndTheCause) {
       {"input %y: f32[" + join(Ints(33, 1)) + "]", "a list has more than 32 entries"},
       {"%y = f32[100000, 100000]{0}", "repeated and random constants have more than 4194304 elements"},
       {"%y = f32[100000, 100000]{random 1}", "repeated and random constants have more than"},
-      {"input %y: f32[" + join(std::vector(30, "(a + b + c + d + e)"), "*") + "]", "a formula of the open"},
+      {"input %y: f32[" + join(std::vector<std::string>(30, "(a + b + c + d + e)"), "*") + "]",
+       "a formula of the open"},
   };
   for (const auto& entry : cases) {
     EXPECT_TRUE(

@@ -5,7 +5,7 @@ import pytest
 
 from tests.python.verdicts import CPU, EMULATED, GPU, REF
 from tests.random_graphs.check import on_ferrule
-from tests.random_graphs.draft import F32, Draft
+from tests.random_graphs.draft import F32, F64, Draft
 from tests.random_graphs.generate import Graph, listed
 
 WINDOW = {"strides": [2], "dilations": [1], "pads": [1, 1]}
@@ -28,10 +28,11 @@ def open_filters_in_groups(d):
     ], {6}
 
 
-def many_open_axes_that_are_quotients(d):
-    x, w = d.input([3, 4, 3, 3, 3], F32), d.constant(np.ones([5, 4, 3, 3, 3]), F32)
-    y = d.op("Conv", x, w, group=1, strides=[2] * 3, dilations=[1] * 3, pads=[1] * 6)
-    return d.op("Sub", d.op("Transpose", y, perm=[4, 3, 2, 1, 0]), d.input([1], F32)), {3}
+def arithmetic_after_a_window_of_open_size(d):
+    x, w = d.input([3, 9, 16, 8], F64), d.input([3, 9, 3, 1], F64)
+    y = d.op("Conv", x, w, group=1, strides=[1, 2], dilations=[1, 1], pads=[0, 0, 1, 0])
+    y = d.op("BatchNormalization", y, *[d.constant([1, 2, 3], F64)] * 4)
+    return d.op("Div", y, d.constant([[[3]], [[5]], [[7]]], F64)), {3}
 
 
 @pytest.mark.parametrize("target", [REF, CPU, EMULATED, GPU])
@@ -41,7 +42,7 @@ def many_open_axes_that_are_quotients(d):
         costly_epilogue_on_a_size_that_a_guard_fixes,
         weights_with_open_channels,
         open_filters_in_groups,
-        many_open_axes_that_are_quotients,
+        arithmetic_after_a_window_of_open_size,
     ],
 )
 def test_result(ferrule, build, target):

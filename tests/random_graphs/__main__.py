@@ -29,7 +29,7 @@ def operators(graph):
 
 
 def needs_fixed_sizes(graph, fault, name):
-    """Whether the graph is refused only for the stated assumption that an open size is no 1 to be repeated."""
+    """Whether it is refused only for the stated assumption that an open size is no 1 to be repeated."""
     if not fault or not graph.open_sizes or "cannot broadcast" not in fault:
         return False
     return on_ferrule(TARGETS[name])([dataclasses.replace(graph, open_sizes=frozenset())]) == [None]

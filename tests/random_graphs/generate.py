@@ -16,8 +16,8 @@ MARGIN = 20  # Of the tolerance over the measured error.
 
 @dataclass(frozen=True)
 class Graph:
-    """What the outputs need. The values in `cut` are inputs, whatever computed them. An input's axis whose size
-    is in `open_sizes` is declared open."""
+    """What the outputs need. The values in `cut` are inputs, whatever computed them. An input's axis whose
+    size is in `open_sizes` is declared open."""
 
     outputs: tuple
     opset: int

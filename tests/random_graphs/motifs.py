@@ -304,7 +304,11 @@ def reduce(d, x):
     op = d.pick(
         "ReduceSum", "ReduceMax", "ReduceMin", *(["ReduceMean", "ReduceMean", "ReduceProd"] * x.is_float)
     )
-    y = d.op(op, x, some_axes(d, x), keepdims=d.pick(0, 1, 1))
+    axes = some_axes(d, x)
+    if op == "ReduceProd":  # In no order may a partial product leave the type's range.
+        exponents = np.abs(np.log2(np.abs(np.where(x.array == 0, 1, x.array)), dtype=float))
+        require((exponents.sum(tuple(axes)) < np.finfo(x.dtype).maxexp - 2).all())
+    y = d.op(op, x, axes, keepdims=d.pick(0, 1, 1))
     return either_way(d, d.pick("Sub", "Mul"), x, y) if y.rank == x.rank and d.chance(0.4) else y
 
 

@@ -262,24 +262,25 @@ Tensor LiteralReader::tensor() {
   const DType element = dtype();
   const Shape shape = integers();
   tokens_.expect("{");
-  if (tokens_.accept("random")) return random(element, generated(shape));
+  if (tokens_.accept("random")) return random(element, shape);
   if (tokens_.sees("digest") || tokens_.sees("."))
     fail("this constant's values were left out when it was printed");
   std::vector<std::string> numbers;
   tokens_.list("}", [&] { numbers.push_back(number()); });
-  return tensor_from_numbers(element, numbers.size() == 1 ? generated(shape) : shape, numbers);
+  if (numbers.size() == 1) count_generated(shape);
+  return tensor_from_numbers(element, shape, numbers);
 }
 
-const Shape& LiteralReader::generated(const Shape& shape) {
+void LiteralReader::count_generated(const Shape& shape) {
   generated_elements_ += element_count(shape);
   if (generated_elements_ > most_generated_elements) {
     fail("repeated and random constants have more than {} elements, which is the limit",
          most_generated_elements);
   }
-  return shape;
 }
 
 Tensor LiteralReader::random(DType dtype, const Shape& shape) {
+  count_generated(shape);
   const int64_t seed = integer();
   if (tokens_.accept("}")) return random_tensor(dtype, shape, seed);
   tokens_.expect("in");

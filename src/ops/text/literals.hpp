@@ -37,7 +37,7 @@ class LiteralReader {
   Dim factor();
   Tensor random(DType dtype, const Shape& shape);
   /// Counts a constant whose elements the text does not list.
-  const Shape& generated(const Shape& shape);
+  void count_generated(const Shape& shape);
 
   Tokens& tokens_;
   std::map<std::string, Dim> symbols_;
