@@ -271,9 +271,15 @@ class Search {
       });
     }
     for (Entrant* entrant : order) consider(*entrant, policy_.effort);
+    if (race_ && race_->timed().size() > 1) hold_final();
+    // The final may have raised the best time. Whatever that leaves hopeful must not wait for the next
+    // search.
+    for (Entrant& entrant : entrants_) {
+      if (!entrant.has_time() && !reason_to_skip(entrant, best_ms_besides(entrant)))
+        consider(entrant, policy_.effort);
+    }
     judge_the_wrong();
     ranking_.timed = race_ ? static_cast<int>(race_->timed().size()) : 0;
-    if (ranking_.timed > 1) hold_final();
   }
 
   /// With `Effort::Immediate` it times the default alone.

@@ -57,7 +57,7 @@ TEST_F(Import, SettlesOpenDimensionsInOrderOfPrecedence) {
 TEST_F(Import, GivesOpenDimensionsTheirRange) {
   write_open_model();
   EXPECT_EQ(import_model(path, {.open_dims = {2, 8}}).inputs()[1].value.dim(0).bounds(), (Interval{2, 8}));
-  EXPECT_EQ(read_inputs(path)[1].type, (Type{DType::F32, {Dim::symbol("batch")}}));
+  EXPECT_EQ(read_inputs(path)[1].type, (Type{DType::F32, {Dim::symbol("batch", {.min = 0})}}));
 }
 
 TEST_F(Import, RefusesOptionsThatFitNoInput) {

@@ -65,6 +65,14 @@ TEST_F(SearchTest, ARivalThatMetAQuieterMachineLosesTheFinal) {
   EXPECT_EQ(winner(Effort::Immediate), implicit);
 }
 
+TEST_F(SearchTest, ASecondSearchTimesNothingThoughTheFinalWasSlow) {
+  target_.add(implicit, 0.01, 40);
+  target_.add(im2col, 0.02, 0).behaviours[""] = {.sleep_ms = 60, .early_sleep_ms = -30, .early_calls = 6};
+  target_.add(naive, 390, 0);
+  rank(Effort::Find);
+  EXPECT_EQ(rank(Effort::Find).timed, 0);
+}
+
 TEST_F(SearchTest, AWrongOutputCannotWin) {
   target_.add(implicit, 0.01, 0).behaviours[""].writes_nothing = true;
   target_.add(im2col, 0.02, 1).behaviours["lazy"].writes_nothing = true;
