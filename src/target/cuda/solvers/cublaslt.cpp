@@ -1,14 +1,12 @@
 // cuBLASLt is column-major, so it is asked for the transposed product: out^T = b^T a^T. Its bias then runs
 // along our last axis, and its C matrix is our residual.
-#include <cublasLt.h>
-
 #include <algorithm>
 #include <bit>
 #include <charconv>
 #include <mutex>
 #include <set>
 
-#include "target/cuda/driver/library.hpp"
+#include "target/cuda/solvers/cublaslt_library.hpp"
 #include "target/cuda/solvers/fused_form.hpp"
 #include "target/cuda/solvers/solvers.hpp"
 
@@ -17,48 +15,6 @@ namespace {
 
 /// What the library's documentation advises for Hopper.
 constexpr uint64_t workspace_limit = 32 << 20;
-
-struct CublasLt {
-  SharedLibrary library{format("libcublasLt.so.{}", CUBLAS_VER_MAJOR), "cuBLASLt"};
-  FERRULE_IMPORT(cublasLtCreate);
-  FERRULE_IMPORT(cublasLtGetStatusString);
-  FERRULE_IMPORT(cublasLtGetVersion);
-  FERRULE_IMPORT(cublasLtMatmul);
-  FERRULE_IMPORT(cublasLtMatmulAlgoCheck);
-  FERRULE_IMPORT(cublasLtMatmulAlgoConfigGetAttribute);
-  FERRULE_IMPORT(cublasLtMatmulAlgoGetHeuristic);
-  FERRULE_IMPORT(cublasLtMatmulDescInit_internal);
-  FERRULE_IMPORT(cublasLtMatmulDescSetAttribute);
-  FERRULE_IMPORT(cublasLtMatmulPreferenceInit_internal);
-  FERRULE_IMPORT(cublasLtMatmulPreferenceSetAttribute);
-  FERRULE_IMPORT(cublasLtMatrixLayoutInit_internal);
-  FERRULE_IMPORT(cublasLtMatrixLayoutSetAttribute);
-  /// Safe to share between threads, and kept until the process ends.
-  cublasLtHandle_t handle = nullptr;
-
-  CublasLt() { check(cublasLtCreate(&handle)); }
-
-  void check(cublasStatus_t status) const {
-    if (status != CUBLAS_STATUS_SUCCESS)
-      fail<RunError>("cuBLASLt failed: {}", cublasLtGetStatusString(status));
-  }
-  void set(cublasLtMatmulDescOpaque_t& target, cublasLtMatmulDescAttributes_t attribute, auto value) const {
-    check(cublasLtMatmulDescSetAttribute(&target, attribute, &value, sizeof(value)));
-  }
-  void set(cublasLtMatrixLayoutOpaque_t& target, cublasLtMatrixLayoutAttribute_t attribute,
-           auto value) const {
-    check(cublasLtMatrixLayoutSetAttribute(&target, attribute, &value, sizeof(value)));
-  }
-  void set(cublasLtMatmulPreferenceOpaque_t& target, cublasLtMatmulPreferenceAttributes_t attribute,
-           auto value) const {
-    check(cublasLtMatmulPreferenceSetAttribute(&target, attribute, &value, sizeof(value)));
-  }
-};
-
-const CublasLt& cublas() {
-  static const CublasLt instance;
-  return instance;
-}
 
 cudaDataType data_type(DType dtype) {
   return dtype == DType::F16    ? CUDA_R_16F
