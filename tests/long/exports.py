@@ -1,4 +1,4 @@
-"""Makes the long tests' model files, as a user would export them. Trained ones come from huggingface.co.
+"""Makes the long tests' model files, as a user would export them. Trained ones come from Hugging Face.
 
 Usage: python tests/long/exports.py FOLDER [NAME...]
 """

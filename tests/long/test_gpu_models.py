@@ -35,7 +35,8 @@ def test_minilm(model_file, run_model, flag, bound, batch, length):
 
 # The tests left out make the driver refuse a call, which the sanitizer counts as an error.
 @pytest.mark.parametrize(
-    ("program", "pattern"), [("test_targets", "*Gpu*"), ("test_cuda", "*Card*-*IsRefused*")]
+    ("program", "pattern"),
+    [("test_targets", "*Gpu*"), ("test_tune", "Gpu*"), ("test_cuda", "*Card*-*IsRefused*")],
 )
 def test_memcheck_is_clean(program, pattern):
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
