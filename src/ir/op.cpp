@@ -5,6 +5,7 @@
 
 #include "base/format.hpp"
 #include "ir/graph.hpp"
+#include "ir/size_fields.hpp"
 
 namespace ferrule {
 namespace {
@@ -28,7 +29,7 @@ class KeyWriter final : public Fields {
   void write(const auto& value) { key += ferrule::format(" {}", value); }
 };
 
-class SymbolFinder final : public Fields {
+class SymbolFinder final : public SizeFields {
  public:
   Dims symbols;
 
@@ -43,13 +44,6 @@ class SymbolFinder final : public Fields {
       for (const Dim size : node->output().shape()) note(size);
     }
   }
-  void operator()(std::string_view, bool&) override {}
-  void operator()(std::string_view, int64_t&) override {}
-  void operator()(std::string_view, double&) override {}
-  void operator()(std::string_view, Ints&) override {}
-  void operator()(std::string_view, DType&) override {}
-  void operator()(std::string_view, Blob&) override {}
-  void choice(std::string_view, int&, std::span<const std::string_view>) override {}
 
  private:
   void note(Dim dim) {

@@ -1,25 +1,19 @@
 #include "ops/evaluate.hpp"
 
 #include "ir/signature.hpp"
+#include "ir/size_fields.hpp"
 #include "ops/ops.hpp"
 
 namespace ferrule {
 namespace {
 
 /// Puts the symbols' values in an operator's attributes.
-class BindSizes : public Fields {
+class BindSizes : public SizeFields {
  public:
   explicit BindSizes(const Bindings& bindings) : bindings_(bindings) {}
 
   void operator()(std::string_view, Dim& value) override { value = value.evaluate(bindings_); }
   void operator()(std::string_view, Dims& value) override { value = to_dims(evaluate(value, bindings_)); }
-  void operator()(std::string_view, bool&) override {}
-  void operator()(std::string_view, int64_t&) override {}
-  void operator()(std::string_view, double&) override {}
-  void operator()(std::string_view, Ints&) override {}
-  void operator()(std::string_view, DType&) override {}
-  void operator()(std::string_view, Blob&) override {}
-  void choice(std::string_view, int&, std::span<const std::string_view>) override {}
 
  private:
   const Bindings& bindings_;

@@ -119,11 +119,12 @@ class Search {
 
   /// The cache is for handing on, so it gets what the user's database already knew, and exists even if empty.
   void fill_problem_cache() const {
-    save_records({});
+    std::vector<Record> known;
     for (const Entrant& entrant : entrants_) {
-      if (entrant.candidate.basis == Candidate::Basis::UserDatabase)
-        save(entrant.candidate, entrant.is_tuned);
+      if (policy_.saves && entrant.candidate.basis == Candidate::Basis::UserDatabase)
+        known.push_back(record_of(entrant.candidate, entrant.is_tuned));
     }
+    save_records(known);
   }
 
   void decline(Entrant& entrant, std::string reason) {
@@ -131,17 +132,21 @@ class Search {
     ranking_.exclusions.push_back({&entrant.solver(), std::move(reason)});
   }
 
-  void save(const Candidate& candidate, bool is_tuned) const {
+  Record record_of(const Candidate& candidate, bool is_tuned) const {
     const Solver& solver = *candidate.solver;
-    const Record record = {device_,
-                           key_,
-                           std::string(solver.name()),
-                           solver.library(),
-                           solver.version(),
-                           candidate.configuration,
-                           candidate.ms,
-                           candidate.workspace_bytes,
-                           is_tuned};
+    return {device_,
+            key_,
+            std::string(solver.name()),
+            solver.library(),
+            solver.version(),
+            candidate.configuration,
+            candidate.ms,
+            candidate.workspace_bytes,
+            is_tuned};
+  }
+
+  void save(const Candidate& candidate, bool is_tuned) const {
+    const Record record = record_of(candidate, is_tuned);
     if (policy_.saves) save_records({&record, 1});
   }
 

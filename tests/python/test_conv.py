@@ -7,12 +7,8 @@ import shlex
 import numpy as np
 import pytest
 from cli_support import F32, node, refusal, save_model
+from onnx_models import CPU, EMULATED, GPU
 
-TARGETS = [
-    pytest.param(("--cpu", {}), id="cpu"),
-    pytest.param(("--gpu", {"FERRULE_GPU_EMULATE": "1"}), id="emulated", marks=pytest.mark.emulator),
-    pytest.param(("--gpu", {}), id="gpu", marks=pytest.mark.gpu),
-]
 ORDINARY = "-n 8 -c 32 -H 14 -W 14 -k 48 -y 3 -x 3 -p 1 -q 1 -t 1 -i 2"
 ONLY_DIRECT = {f"MIOPEN_DEBUG_CONV_{name}": "0" for name in ("GEMM", "IMPLICIT_GEMM", "WINOGRAD", "FFT")}
 # By the flag -F: the elements of y, dx and dw.
@@ -36,7 +32,7 @@ def conv(ferrule):
 
 
 # The emulator has no library to outrun its direct kernel.
-@pytest.mark.parametrize("target", [TARGETS[0], TARGETS[2]])
+@pytest.mark.parametrize("target", [CPU, GPU])
 @pytest.mark.parametrize("filled", [False, True], ids=["empty", "filled"])
 @pytest.mark.parametrize("direction", RESULT_SIZES)
 def test_the_direct_family_and_its_limit(ferrule, conv, target, filled, direction):
@@ -78,7 +74,7 @@ def numpy_conv(x, w, dy, stride, dilation, pad, groups):
     return y, dx[:, :, pad:-pad, pad:-pad], dw
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [CPU, EMULATED, GPU])
 @pytest.mark.parametrize(("mode", "layout"), [("conv", "NCHW"), ("trans", "NHWC")])
 def test_results_match_numpy(conv, tmp_path, target, mode, layout):
     rng = np.random.default_rng(0)
@@ -97,7 +93,7 @@ def test_results_match_numpy(conv, tmp_path, target, mode, layout):
         np.testing.assert_allclose(actual, expected.transpose(order).ravel(), atol=2e-5, rtol=1e-5)
 
 
-@pytest.mark.parametrize("target", [TARGETS[0], TARGETS[2]])
+@pytest.mark.parametrize("target", [CPU, GPU])
 @pytest.mark.parametrize(
     ("line", "verdicts"),
     [
