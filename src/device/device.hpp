@@ -23,6 +23,14 @@ class Queue {
   virtual void download(void* host, const void* device, int64_t bytes) = 0;
   /// Within the device, in order with the queue's work. Does not wait.
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;
+
+  // For work beside other libraries. A stream is a CUstream; devices that have none ignore these.
+
+  /// The one to which work goes now.
+  virtual void* stream() const { return nullptr; }
+  /// Until `detach`, work goes to the caller's stream, still after all that was issued before.
+  virtual void attach(void* /*stream*/) {}
+  virtual void detach() noexcept {}
 };
 
 /// All calls may come from any thread.
@@ -33,11 +41,17 @@ class Device {
   virtual std::string description() const = 0;
   /// Whether steps can read ordinary host memory, so that inputs and plain weights need no copy.
   virtual bool is_host() const = 0;
-  /// Aligned to 256 bytes. Throws RunError when there is none.
+  /// Aligned to 256 bytes. Throws OutOfMemory.
   virtual std::shared_ptr<void> allocate(int64_t bytes) = 0;
   /// Zeroed memory that both steps and the host can use at the same address.
   virtual std::shared_ptr<void> allocate_shared(int64_t bytes) = 0;
   virtual std::unique_ptr<Queue> create_queue() = 0;
+  /// Whether steps can use this memory, wherever it came from.
+  virtual bool can_address(const void* /*start*/, int64_t /*bytes*/) const { return true; }
+  /// Waits for all queues, and for other libraries' streams.
+  virtual void synchronize() {}
+  /// Makes what the stream `later` is given from now on wait for all that `earlier` has been given.
+  virtual void order_streams(void* /*earlier*/, void* /*later*/) {}
 };
 
 /// Where a step reports an index out of range. Whoever first exchanges `raised` from 0 to 1 writes the rest.
@@ -67,8 +81,10 @@ struct Packing {
 class Launch {
  public:
   virtual ~Launch() = default;
-  /// Allocates nothing, and does not wait for the device.
+  /// If it is recordable, allocates nothing and does not wait for the device.
   virtual void issue(Queue& queue, const Arguments& arguments) const = 0;
+  /// If not, `issue` is called for every run, and never inside `Queue::record`.
+  virtual bool is_recordable() const { return true; }
   virtual int64_t workspace_bytes() const { return 0; }
   /// Asked for each input that is a constant.
   virtual std::optional<Packing> packing(int /*input*/) const { return std::nullopt; }
