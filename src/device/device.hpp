@@ -18,6 +18,8 @@ class Queue {
   virtual void synchronize() = 0;
   /// Returns a function that issues again all that `issue` issues, as cheaply as the device can.
   virtual std::function<void()> record(std::function<void()> issue) = 0;
+  /// How many kernels and copies `issue` would launch, where the device can tell. Runs nothing.
+  virtual std::optional<int64_t> count_kernels(const std::function<void()>& /*issue*/) { return {}; }
   /// In order with the queue's work. The host memory may be reused as soon as these return.
   virtual void upload(void* device, const void* host, int64_t bytes) = 0;
   virtual void download(void* host, const void* device, int64_t bytes) = 0;
