@@ -1,6 +1,9 @@
 # A folder includes only from those before it.
 ferrule_layer(base)
-target_link_libraries(ferrule_base PRIVATE OpenMP::OpenMP_CXX Threads::Threads)
+target_link_libraries(ferrule_base PRIVATE OpenMP::OpenMP_CXX Threads::Threads ${CMAKE_DL_LIBS})
+if(FERRULE_HAS_CUDA)
+  set_source_files_properties(base/nvtx.cpp PROPERTIES COMPILE_OPTIONS "-isystem${FERRULE_CUDA_INCLUDE}")
+endif()
 ferrule_layer(sym base)
 ferrule_layer(ir sym)
 ferrule_layer(ops ir)
