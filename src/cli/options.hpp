@@ -16,6 +16,9 @@ struct ShapeFlags {
   std::optional<int64_t> batch;
 };
 
+/// How a graph or a plan is shown.
+enum class Form { Text, Graphviz, Json, Netron };
+
 /// Everything that a command line says.
 struct Options {
   /// As it was typed, from the program's name on.
@@ -25,19 +28,26 @@ struct Options {
   bool builtin_model = false;
   bool force_onnx = false;
   bool force_tf = false;
+  bool skips_unknown_operators = false;
   tf::GraphOptions tf;
   ShapeFlags shapes;
 
   int64_t trim = 0;
   int64_t trim_size = 0;
+  bool replaces_literals = false;
   std::vector<std::string> passes;
+  /// Show the graph or the plan, in this form.
   bool text = false;
+  Form form = Form::Text;
+  bool brief = false;
   std::string output_file;
   bool shipped = false;
 
   /// Paths by input name. An empty name stands for the model's only input.
   std::map<std::string, std::string> input_files;
   std::map<std::string, int64_t> fills;
+  /// For the inputs that have neither a file nor a fill of their own.
+  std::optional<int64_t> common_fill;
   std::string output_folder;
 
   CompileOptions compile;
@@ -45,7 +55,7 @@ struct Options {
 
   int64_t iterations = 100;
   bool detailed = false;
-  std::string report_file;
+  std::string report_file, trace_file, html_file;
   /// Other sizes of open dimensions, by name, whose binds are timed.
   std::map<std::string, Ints> bind_sizes;
 
@@ -54,6 +64,9 @@ struct Options {
   bool reduce = false;
   bool bisect = false;
   bool compiles_once = false;
+  bool reference_in_double = false;
+  bool compares_argmax = false;
+  bool shows_values = false;
 
   std::optional<double> budget_ms;
   ConvOptions conv;
