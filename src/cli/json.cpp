@@ -34,6 +34,14 @@ class JsonFields final : public Fields {
   Json& at(std::string_view name) { return json[std::string(name)]; }
 };
 
+Json peak_json(const Roofline& roofline) {
+  const auto tera = [](double per_ms) { return teraflops({.operations = per_ms}, 1); };
+  return {{"tflops_16_bit", tera(roofline.narrow_rate)},
+          {"tflops_fast_f32", tera(roofline.fast_f32_rate)},
+          {"tflops_f32", tera(roofline.f32_rate)},
+          {"gb_per_s", gigabytes_per_second({.bytes = roofline.bytes_per_ms}, 1)}};
+}
+
 }  // namespace
 
 std::string report_json(const Profile& p) {
@@ -46,6 +54,12 @@ std::string report_json(const Profile& p) {
                      {"nodes", step.nodes},
                      {"ms", step.ms},
                      {"percent", p.step_percent(step.ms)},
+                     {"operations", step.work.operations},
+                     {"bytes", step.work.bytes},
+                     {"tflops", teraflops(step.work, step.ms)},
+                     {"gb_per_s", gigabytes_per_second(step.work, step.ms)},
+                     {"floor_ms", p.roofline ? Json(step.floor_ms) : Json()},
+                     {"kernels", step.kernels},
                      {"samples_ms", step.samples}});
   }
   Json summary = Json::array();
@@ -82,6 +96,14 @@ std::string report_json(const Profile& p) {
         {"weights", p.setup.weights}}},
       {"weight_bytes", p.weight_bytes},
       {"scratch_bytes", p.scratch_bytes},
+      {"kernels", p.kernels},
+      {"operations", p.work.operations},
+      {"bytes", p.work.bytes},
+      {"tflops", teraflops(p.work, p.total.trimmed)},
+      {"gb_per_s", gigabytes_per_second(p.work, p.total.trimmed)},
+      {"floor_ms", p.roofline ? Json(p.floor_ms) : Json()},
+      {"peak", p.roofline ? peak_json(*p.roofline) : Json()},
+      {"has_uncounted_bodies", p.has_uncounted_bodies},
       {"summary", summary},
       {"samples_ms", p.runs},
       {"overhead_samples_ms", p.walks},

@@ -1,8 +1,8 @@
 // All JSON that the command reads or writes. nlohmann/json stays behind this header.
 #pragma once
 
+#include "api/profile.hpp"
 #include "cli/compare.hpp"
-#include "cli/profile.hpp"
 
 namespace ferrule::cli {
 

@@ -4,6 +4,7 @@
 
 #include "sym/intern.hpp"
 #include "tune/controls.hpp"
+#include "tune/peak_rate.hpp"
 
 namespace ferrule {
 namespace {
@@ -42,9 +43,7 @@ std::unique_ptr<Kernel> make_kernel_for_each_size(
 double Roofline::estimate_ms(const Problem& contraction, double efficiency) const {
   const auto* matmul = contraction.as<MatMulProblem>();
   const DType dtype = matmul != nullptr ? matmul->a.dtype : std::get<ConvProblem>(contraction.work).x.dtype;
-  const double rate = bit_width(dtype) <= 16                         ? narrow_rate
-                      : dtype == DType::F32 && contraction.fast_math ? fast_f32_rate
-                                                                     : f32_rate;
+  const double rate = peak_rate(*this, dtype, contraction.fast_math);
   return launch_ms +
          std::max(operation_count(contraction) / (rate * efficiency), byte_count(contraction) / bytes_per_ms);
 }

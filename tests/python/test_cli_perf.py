@@ -39,6 +39,9 @@ def test_closing_block(ferrule, tmp_path, n):
     total, steps = trim(runs), sum(trim(step["samples_ms"]) for step in report["steps"])
     p90, p95, p99 = (runs[math.floor(p * (n - 1))] for p in (0.9, 0.95, 0.99))
     overheads = [trim(walks), total - steps]
+    operations, moved, floor = (
+        sum(step[key] for step in report["steps"]) for key in ("operations", "bytes", "floor_ms")
+    )
     expected = [
         ("Batch size: #", 4),
         ("Rate: # inferences/sec", 4000 / total),
@@ -52,6 +55,13 @@ def test_closing_block(ferrule, tmp_path, n):
         ("Overhead time: #ms, #ms", *overheads),
         ("Overhead: #%, #%", *(round(100 * ms / total) for ms in overheads)),
         ("Percentiles (90%, 95%, 99%): (#ms, #ms, #ms)", p90, p95, p99),
+        ("Kernels: #", len(report["steps"])),
+        ("Work: # GFLOP, # MB", operations / 1e9, moved / 1e6),
+        (
+            "Achieved: # TFLOP/s, # GB/s",
+            *(float(f"{x / total:.4g}") for x in (operations / 1e9, moved / 1e6)),
+        ),
+        ("Floor: #ms, #% of Total time", floor, round(100 * floor / total)),
     ]
     assert_reads(closing, expected)
     stated = [report[key] for key in ("total_ms", "median_ms", "rate")]
@@ -66,6 +76,9 @@ def test_listing_and_summary(ferrule, tmp_path):
         assert line.startswith(f"{step['text']} [{step['solver']}") and step["detail"] in line
         assert all(f'"{name}"' in line for name in step["nodes"])
         assert line.endswith(f": {step['ms']:g}ms, {math.ceil(100 * step['ms'] / whole)}%")
+        rates = step["operations"] / step["ms"] / 1e9, step["bytes"] / step["ms"] / 1e6
+        assert (step["tflops"], step["gb_per_s"]) == pytest.approx(rates)
+        assert " ({:.4g} TFLOP/s, {:.4g} GB/s): ".format(*rates) in line
         groups.setdefault(step["group"], []).append(step["ms"])
     assert {"fc1", "fc2", "fc3"} <= {name for step in report["steps"] for name in step["nodes"]}
     expected = [

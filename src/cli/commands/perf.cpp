@@ -9,40 +9,9 @@
 namespace ferrule::cli {
 namespace {
 
-/// "conv_relu<f16(1x56x56x64, 64x3x3x64)>".
-std::string detailed_group(const Plan& plan, const Step& step, const Bindings& bindings) {
-  const auto sizes = [&](int buffer) {
-    return join(evaluate(plan.buffers[buffer].type.shape, bindings), "x");
-  };
-  return format("{}<{}({})>", step.group, name_of(plan.buffers[step.outputs[0]].type.dtype),
-                join(step.inputs, ", ", sizes));
-}
-
-Profile describe_session(const Session& session, const Options& options) {
-  const Program& program = *session.program;
-  Profile profile = {.target = std::string(program.target().name()),
-                     .device = program.target().device().description(),
-                     .import_ms = session.import_ms,
-                     .setup = session.context.times(),
-                     .weight_bytes = session.context.weight_bytes(),
-                     .scratch_bytes = session.context.scratch_bytes(),
-                     .batch = options.shapes.batch.value_or(1)};
-  const Plan& plan = program.plan();
-  const Bindings& bindings = session.context.sizes();
-  for (size_t i = 0; i < plan.steps.size(); ++i) {
-    const Step& step = plan.steps[i];
-    const auto& [launch, solver, ranking] = session.context.steps()[i];
-    profile.steps.push_back({.text = describe_step(plan, i),
-                             .group = options.detailed ? detailed_group(plan, step, bindings) : step.group,
-                             .solver = std::string(solver),
-                             .detail = launch ? launch->detail() : "",
-                             .nodes = step.node_names});
-  }
-  return profile;
-}
-
 /// Runs once at each size, on zeros, and then goes back to the session's own inputs.
-void measure_binds(Session& session, const Options& options, Profile& profile) {
+std::vector<BindProfile> measure_binds(Session& session, const Options& options) {
+  std::vector<BindProfile> binds;
   const Signature& signature = session.program->signature();
   for (const auto& [name, sizes] : options.bind_sizes) {
     Bindings bindings = signature.bind(session.inputs);
@@ -55,42 +24,35 @@ void measure_binds(Session& session, const Options& options, Profile& profile) {
         inputs.push_back(filled_tensor(input.type.dtype, evaluate(input.type.shape, bindings), 0));
       const Stopwatch stopwatch;
       session.context.set_inputs(inputs);
-      profile.binds.push_back({name, size, stopwatch.milliseconds()});
+      binds.push_back({name, size, stopwatch.milliseconds()});
       session.context.launch();
       session.context.finish();
     }
     session.context.set_inputs(session.inputs);
   }
+  return binds;
 }
 
-void measure(Session& session, int64_t iterations, Profile& profile) {
-  Context& context = session.context;
-  session.issue();
-  context.finish();
-  for (int64_t i = 0; i < iterations; ++i) {
-    const Stopwatch stopwatch;
-    session.issue();
-    context.finish();
-    profile.runs.push_back(stopwatch.milliseconds());
-  }
-  for (int64_t i = 0; i < iterations; ++i) {
-    for (size_t step = 0; step < profile.steps.size(); ++step) {
-      const Stopwatch stopwatch;
-      context.launch_step(step);
-      context.finish();
-      profile.steps[step].samples.push_back(stopwatch.milliseconds());
-    }
-  }
-  for (int64_t i = 0; i < iterations; ++i) {
-    const Stopwatch stopwatch;
-    context.walk_steps();
-    profile.walks.push_back(stopwatch.milliseconds());
-  }
+std::string rates_of(const Work& work, double ms) {
+  return format("{:.4g} TFLOP/s, {:.4g} GB/s", teraflops(work, ms), gigabytes_per_second(work, ms));
+}
+
+void print_work(const Profile& p) {
+  const std::string_view scope = p.has_uncounted_bodies ? " (outside the bodies of if and loop)" : "";
+  print("Kernels: {}{}", p.kernels, scope);
+  print("Work: {:g} GFLOP, {:g} MB{}", p.work.operations / 1e9, p.work.bytes / 1e6, scope);
+  print("Achieved: {}{}", rates_of(p.work, p.total.trimmed), scope);
+  if (p.roofline)
+    print("Floor: {:g}ms, {}% of Total time{}", p.floor_ms, p.overhead_percent(p.floor_ms), scope);
 }
 
 void print_report(const Session& session, const Profile& p) {
   for (size_t i = 0; i < p.steps.size(); ++i) {
-    print("{}: {:g}ms, {}%", session.step_line(i), p.steps[i].ms, p.step_percent(p.steps[i].ms));
+    const StepProfile& step = p.steps[i];
+    // MIGraphX's lines end with the time and its share, and scripts look for them there.
+    print("{}{}: {:g}ms, {}%", session.step_line(i),
+          step.work.bytes > 0 ? format(" ({})", rates_of(step.work, step.ms)) : "", step.ms,
+          p.step_percent(step.ms));
   }
   print("\nSummary:");
   for (const auto& [name, ms, count] : p.groups) {
@@ -110,6 +72,7 @@ void print_report(const Session& session, const Profile& p) {
   print("Overhead: {}%, {}%", p.overhead_percent(p.measured_overhead),
         p.overhead_percent(p.calculated_overhead));
   print("Percentiles (90%, 95%, 99%): ({:g}ms, {:g}ms, {:g}ms)", p.total.p90, p.total.p95, p.total.p99);
+  print_work(p);
   for (const auto& [dimension, size, ms] : p.binds)
     print("Bind at {} = {}: {:g}ms", shown(dimension), size, ms);
 }
@@ -118,10 +81,16 @@ void print_report(const Session& session, const Profile& p) {
 
 bool perf_command(const Options& options) {
   const auto session = start_session(options);
-  Profile profile = describe_session(*session, options);
-  measure_binds(*session, options, profile);
-  measure(*session, options.iterations, profile);
-  summarize(profile);
+  const SetupTimes first_setup = session->context.times();
+  std::vector<BindProfile> binds = measure_binds(*session, options);
+  Profile profile = measure_profile(*session->program, session->context,
+                                    {.iterations = options.iterations,
+                                     .batch = options.shapes.batch.value_or(1),
+                                     .detailed = options.detailed,
+                                     .issue = [&] { session->issue(); }});
+  profile.import_ms = session->import_ms;
+  profile.setup = first_setup;
+  profile.binds = std::move(binds);
   print_report(*session, profile);
   if (!options.report_file.empty()) write_file(options.report_file, {report_json(profile)});
   if (!options.output_folder.empty()) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "api/profile.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "base/stopwatch.hpp"
@@ -11,7 +12,6 @@
 #include "cli/interruption.hpp"
 #include "cli/model.hpp"
 #include "cli/output.hpp"
-#include "cli/profile.hpp"
 #include "cli/session.hpp"
 
 namespace ferrule::cli {
