@@ -25,6 +25,7 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 include(cmake/dependencies.cmake)
 include(cmake/embed.cmake)
 include(cmake/layer.cmake)
+include(cmake/source_digest.cmake)
 
 add_subdirectory(src)
 if(FERRULE_TESTS)

@@ -9,6 +9,7 @@
 #include "ops/control.hpp"
 #include "passes/pipeline.hpp"
 #include "plan/plan_builder.hpp"
+#include "runtime/model_cache.hpp"
 #include "target/cpu/cpu.hpp"
 #include "target/cuda/cuda.hpp"
 #include "target/ref/ref.hpp"
@@ -67,17 +68,24 @@ std::shared_ptr<Target> open_target(TargetKind kind, int threads) {
 }
 
 std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& options) {
-  const ThreadLimit limit(options.threads);
   const Stopwatch watch;
   std::shared_ptr<Target> target = open_target(options.target, options.threads);
-  SetupTimes times = {.start_device = watch.milliseconds()};
+  return compile(std::move(graph), options, std::move(target), std::make_shared<ModelCache>(),
+                 {.start_device = watch.milliseconds()});
+}
+
+std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& options,
+                                       std::shared_ptr<Target> target, std::shared_ptr<ModelCache> cache,
+                                       SetupTimes so_far) {
+  const ThreadLimit limit(options.threads);
+  const Stopwatch watch;
   auto log_open_convolutions =
       is_enabled(Setting::LogConvCommands) ? log_conv_commands(graph, options.precision) : nullptr;
   Plan plan =
       make_plan(std::move(graph), *target, options.target == TargetKind::Ref, pass_options(*target, options));
-  times.compile = watch.milliseconds() - times.start_device;
-  auto program = std::make_shared<Program>(std::move(plan), std::move(target), options.threads,
-                                           options.exhaustive_tune, times);
+  so_far.compile += watch.milliseconds();
+  auto program = std::make_shared<Program>(std::move(plan), std::move(target), std::move(cache),
+                                           options.threads, options.exhaustive_tune, so_far);
   program->watch_binds(std::move(log_open_convolutions));
   return program;
 }

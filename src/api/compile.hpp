@@ -33,5 +33,9 @@ struct CompileOptions {
 std::shared_ptr<Target> open_target(TargetKind kind, int threads = 0);
 
 std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& options);
+/// On a target that the options have opened, as one of several programs of a model.
+std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& options,
+                                       std::shared_ptr<Target> target, std::shared_ptr<ModelCache> cache,
+                                       SetupTimes so_far);
 
 }  // namespace ferrule

@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "base/named_recipe.hpp"
 
 namespace ferrule {
 namespace {
@@ -29,12 +30,6 @@ uintptr_t page_size() {
 /// The rest of a file's last page, where a read would not fault.
 size_t slack_after(std::string_view bytes) { return -bytes.size() % page_size(); }
 
-/// The pages stay in the system's cache, and come back if anyone still reads them.
-void release_pages(std::string_view range) {
-  const uintptr_t lead = reinterpret_cast<uintptr_t>(range.data()) % page_size();
-  madvise(const_cast<char*>(range.data() - lead), range.size() + lead, MADV_DONTNEED);
-}
-
 }  // namespace
 
 std::shared_ptr<MappedFile> MappedFile::open(const std::string& path) {
@@ -46,31 +41,54 @@ std::shared_ptr<MappedFile> MappedFile::open(const std::string& path) {
   if (S_ISDIR(status.st_mode)) fail("{}: is a folder, not a file", path);
   if (!S_ISREG(status.st_mode)) fail("{}: is not a regular file; save it to one first", path);
 
-  std::string_view bytes;
-  if (status.st_size > 0) {
-    void* memory = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
-    if (memory == MAP_FAILED) fail("{}: cannot be mapped: {}", path, std::strerror(errno));
-    bytes = {static_cast<const char*>(memory), static_cast<size_t>(status.st_size)};
-    ASAN_POISON_MEMORY_REGION(bytes.end(), slack_after(bytes));
-  }
-  return std::shared_ptr<MappedFile>(new MappedFile(bytes));
+  if (status.st_size == 0) return copy_of({});
+  void* memory = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  if (memory == MAP_FAILED) fail("{}: cannot be mapped: {}", path, std::strerror(errno));
+  const std::string_view bytes(static_cast<const char*>(memory), status.st_size);
+  ASAN_POISON_MEMORY_REGION(bytes.end(), slack_after(bytes));
+  const std::shared_ptr<void> mapping(memory, [bytes](void* start) {
+    ASAN_UNPOISON_MEMORY_REGION(bytes.end(), slack_after(bytes));
+    munmap(start, bytes.size());
+  });
+  return std::shared_ptr<MappedFile>(new MappedFile(mapping, bytes, true));
 }
 
-MappedFile::~MappedFile() {
-  ASAN_UNPOISON_MEMORY_REGION(bytes_.end(), slack_after(bytes_));
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+std::shared_ptr<MappedFile> MappedFile::copy_of(std::string_view bytes) {
+  const std::shared_ptr<void> memory = allocate_host(std::ssize(bytes));
+  auto* const start = static_cast<char*>(memory.get());
+  return std::shared_ptr<MappedFile>(new MappedFile(memory, {start, bytes.copy(start, bytes.size())}, false));
+}
+
+std::shared_ptr<MappedFile> MappedFile::part(std::string_view range, std::string_view label) const {
+  std::shared_ptr<MappedFile> file(new MappedFile(owner_, range, is_mapped_));
+  file->label_ = label;
+  return file;
 }
 
 Blob MappedFile::blob(DType dtype, const Shape& shape, std::string_view range) const {
   FERRULE_ASSERT(std::ssize(range) == byte_size(dtype, element_count(shape)));
-  return {dtype, shape, [file = shared_from_this(), dtype, shape, range] {
-            const std::shared_ptr<void> pages(const_cast<char*>(range.data()), [file, range](void*) {
-              if (std::ssize(range) > Blob::small_size) release_pages(range);
-            });
-            const Tensor mapped(dtype, shape, pages);
-            const bool aligned = reinterpret_cast<uintptr_t>(range.data()) % byte_size(dtype) == 0;
-            return aligned ? mapped : mapped.copy();
-          }};
+  const auto load = [file = shared_from_this(), dtype, shape, range] {
+    const std::shared_ptr<void> pages(const_cast<char*>(range.data()), [file, range](void*) {
+      if (std::ssize(range) > Blob::small_size) file->release(range);
+    });
+    const Tensor mapped(dtype, shape, pages);
+    const bool aligned = reinterpret_cast<uintptr_t>(range.data()) % byte_size(dtype) == 0;
+    return aligned ? mapped : mapped.copy();
+  };
+  return {dtype, shape,
+          NamedRecipe{format("{} {}{}", place_of(range), name_of(dtype), to_string(shape)), load}};
+}
+
+bool MappedFile::is_verbatim(const Blob& blob) { return blob.key().starts_with('@'); }
+
+std::string MappedFile::place_of(std::string_view range) const {
+  return format("@{}+{}", quote(label_), range.data() - bytes_.data());
+}
+
+void MappedFile::release(std::string_view range) const {
+  if (!is_mapped_) return;
+  const uintptr_t lead = reinterpret_cast<uintptr_t>(range.data()) % page_size();
+  madvise(const_cast<char*>(range.data() - lead), range.size() + lead, MADV_DONTNEED);
 }
 
 }  // namespace ferrule

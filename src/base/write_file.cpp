@@ -3,9 +3,8 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
-#include <random>
 
+#include "base/draft_file.hpp"
 #include "base/error.hpp"
 
 namespace ferrule {
@@ -21,20 +20,9 @@ void write_file(const std::string& path, std::initializer_list<std::string_view>
 }
 
 void publish_file(const std::string& path, std::initializer_list<std::string_view> parts) {
-  namespace fs = std::filesystem;
-  const std::string draft = format("{}.{:x}.part", path, std::random_device()());
-  std::error_code ignored;
-  try {
-    write_file(draft, parts);
-    if (const fs::file_status old = fs::status(path, ignored); fs::exists(old)) {
-      fs::permissions(draft, old.permissions(), ignored);
-    }
-    if (std::rename(draft.c_str(), path.c_str()) != 0)
-      fail("{}: cannot be replaced: {}", path, std::strerror(errno));
-  } catch (const Error&) {
-    fs::remove(draft, ignored);
-    throw;
-  }
+  DraftFile draft(path);
+  for (const std::string_view part : parts) draft.append(part);
+  draft.publish();
 }
 
 }  // namespace ferrule

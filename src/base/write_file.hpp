@@ -10,8 +10,7 @@ namespace ferrule {
 /// disk a RunError.
 void write_file(const std::string& path, std::initializer_list<std::string_view> parts);
 
-/// The same, by renaming a draft: no reader sees a part, and a failure leaves the old contents. The file
-/// keeps its permissions.
+/// The same through a DraftFile.
 void publish_file(const std::string& path, std::initializer_list<std::string_view> parts);
 
 }  // namespace ferrule

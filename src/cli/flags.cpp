@@ -117,26 +117,28 @@ Take dim_params(ShapeFlags& shapes) {
 }  // namespace
 
 FlagGroup model_flags(Options& o) {
-  return {"Model",
-          {{"model", "FILE", "An ONNX file, or a frozen TensorFlow graph", append(o.operands)},
-           {"--test", "", "Use a built-in product of a [4, 5] and b [5, 3]", set(o.builtin_model)},
-           {"--onnx", "", "Read the file as ONNX whatever its name", set(o.force_onnx)},
-           {"--tf", "", "Read the file as a TensorFlow graph", set(o.force_tf)},
-           {"--output-names", "NODE...", "TensorFlow: the outputs (the nodes that nothing consumes)",
-            append(o.tf.outputs)},
-           {"--nhwc", "", "TensorFlow: nodes that state no layout have channels last (the default)",
-            layout(o.tf, false)},
-           {"--nchw", "", "TensorFlow: they have channels first", layout(o.tf, true)},
-           {"--batch", "N", "The size of dimensions left open, and the factor in Rate (1)",
-            integer(o.shapes.batch, {.min = 1})},
-           {"--input-dim", "@NAME SIZE...", "An input's whole shape", static_shapes(o.shapes)},
-           {"--dyn-input-dim", "@NAME SHAPE...", R"(The same with ranges: "[{min:1,max:8},3]")",
-            dynamic_shapes(o.shapes)},
-           {"--dim-param", "@NAME SIZE...", R"(A named dimension's size, or range: "{min:1,max:8}")",
-            dim_params(o.shapes)},
-           {"--default-dyn-dim", "RANGE", "The range of every other open dimension",
-            [&o](const Words& words) { o.shapes.default_range = parse_range(words[0]); }},
-           {"--debug-symbols", "", "", accept}}};
+  return {
+      "Model",
+      {{"model", "FILE", "An ONNX file, a frozen TensorFlow graph or a saved program", append(o.operands)},
+       {"--test", "", "Use a built-in product of a [4, 5] and b [5, 3]", set(o.builtin_model)},
+       {"--onnx", "", "Read the file as ONNX whatever its name", set(o.force_onnx)},
+       {"--tf", "", "Read the file as a TensorFlow graph", set(o.force_tf)},
+       {"--migraphx", "", "", accept},
+       {"--output-names", "NODE...", "TensorFlow: the outputs (the nodes that nothing consumes)",
+        append(o.tf.outputs)},
+       {"--nhwc", "", "TensorFlow: nodes that state no layout have channels last (the default)",
+        layout(o.tf, false)},
+       {"--nchw", "", "TensorFlow: they have channels first", layout(o.tf, true)},
+       {"--batch", "N", "The size of dimensions left open, and the factor in Rate (1)",
+        integer(o.shapes.batch, {.min = 1})},
+       {"--input-dim", "@NAME SIZE...", "An input's whole shape", static_shapes(o.shapes)},
+       {"--dyn-input-dim", "@NAME SHAPE...", R"(The same with ranges: "[{min:1,max:8},3]")",
+        dynamic_shapes(o.shapes)},
+       {"--dim-param", "@NAME SIZE...", R"(A named dimension's size, or range: "{min:1,max:8}")",
+        dim_params(o.shapes)},
+       {"--default-dyn-dim", "RANGE", "The range of every other open dimension",
+        [&o](const Words& words) { o.shapes.default_range = parse_range(words[0]); }},
+       {"--debug-symbols", "", "", accept}}};
 }
 
 FlagGroup graph_flags(Options& o) {
@@ -148,7 +150,9 @@ FlagGroup graph_flags(Options& o) {
             [&o](const Words&) { o.passes.emplace_back("simplify"); }},
            {"-p,--apply-pass", "PASS...", "Run these passes after loading", append(o.passes)},
            {"--text", "", "Show the graph (read, verify) or the plan as text", set(o.text)},
-           {"-o,--output", "FILE", "Write that text to a file", path(o.output_file)}}};
+           {"-o,--output", "FILE", "Write that text to a file; without --text, `compile` saves the program",
+            path(o.output_file)},
+           {"--binary", "", "", accept}}};
 }
 
 FlagGroup input_flags(Options& o) {
@@ -257,8 +261,9 @@ FlagGroup refused_flags() {
   };
   refuse({"--int8", "--fp8", "--int4-weights"},
          "Ferrule does not quantise to 8 or 4 bits yet; it has --fp16 and --bf16");
-  refuse({"--migraphx", "--migraphx-json", "--binary", "--json", "--strip-context", "-c,--compiled-model"},
-         "Ferrule does not save or load compiled programs yet; give it the ONNX file");
+  refuse({"--migraphx-json", "--json", "--strip-context"},
+         "a saved program has one form: `ferrule compile -o FILE`");
+  refuse({"-c,--compiled-model"}, "a saved program holds its model: `ferrule verify FILE.ferrule` checks it");
   refuse({"--mlir"}, "Ferrule has no MLIR; FERRULE_DISABLE_SOLVERS chooses among its solvers");
   refuse({"--cpp", "--py", "--python"},
          "this writes code for MIGraphX's own API; --text shows Ferrule's graph");
@@ -277,9 +282,11 @@ FlagGroup refused_flags() {
 void check_combination(const Options& o) {
   if (o.force_onnx && o.force_tf) fail("only one of --onnx and --tf can be given");
   if (o.compile.narrow_io && !o.compile.precision) fail("--narrow-io needs --fp16 or --bf16");
-  if (!o.output_file.empty() && !o.text) fail("-o needs --text: Ferrule does not save compiled programs yet");
+  if (!o.output_file.empty() && !o.text && !o.can_save)
+    fail("-o needs --text; it is `ferrule compile` that saves a program");
   Words destinations = o.log_files;
-  destinations.insert(destinations.end(), {o.output_file, o.report_file});
+  // A saved program may replace itself, so `load_model` checks where one goes.
+  destinations.insert(destinations.end(), {o.saves_program() ? "" : o.output_file, o.report_file});
   Words sources = o.operands;
   for (const auto& [name, file] : o.input_files) sources.push_back(file);
   for (const std::string& source : sources) {

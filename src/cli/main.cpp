@@ -50,7 +50,7 @@ std::vector<Command> all_commands() {
       {"time", "Time runs issued back to back", time_command, compiling(run_flags, timing_flags)},
       {"verify", "Compare a target with the reference interpreter", verify_command, compiling(verify_flags)},
       {"test", "Run folders in ONNX's test-data layout", test_command, {test_flags, target_flags}},
-      {"compile", "Compile a model and show its plan", compile_command, compiling()},
+      {"compile", "Compile a model, and show its plan or save it", compile_command, compiling()},
       {"tune", "Search for a model's quickest solvers, and remember them", tune_command,
        compiling(tune_flags)},
       {"explain", "Show each step's solver, and why no other has it", explain_command, compiling()},
@@ -160,6 +160,7 @@ bool run_line(const Words& line) {
 
   Options options;
   options.command_line = line;
+  options.can_save = command.run == compile_command;
   const ParsedWords parsed =
       parse_words("ferrule " + command.name, command.purpose, command.flags(options), words);
   if (!parsed.help.empty()) {
@@ -176,6 +177,7 @@ bool run_line(const Words& line) {
   if (command.conv_type || command.has(target_flags)) check_search_settings();
   const ThreadLimit threads(options.compile.threads);
   try {
+    if (takes_model) open_source(options);
     return command.run(options);
   } catch (const InputMismatch& error) {
     const std::string_view message = error.what();

@@ -2,48 +2,29 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 
 #include "base/log.hpp"
 #include "base/npy.hpp"
 #include "base/stopwatch.hpp"
+#include "cli/builtin_model.hpp"
 #include "cli/excerpt.hpp"
 #include "cli/generate.hpp"
-#include "import/onnx/onnx.hpp"
-#include "ops/builder.hpp"
+#include "cli/saved_options.hpp"
 #include "passes/pipeline.hpp"
 
 namespace ferrule::cli {
 namespace {
 
-const std::string& model_path(const Options& options) {
-  const std::string& path = options.operands.at(0);
-  if (path.ends_with(".mxr") && !options.force_onnx && !options.force_tf) {
-    fail("{}: .mxr files hold AMD machine code, which Ferrule cannot run; give it the ONNX file", path);
-  }
-  return path;
-}
+const std::string& model_path(const Options& options) { return options.operands.at(0); }
 
-bool reads_tensorflow(const Options& options) {
-  const bool is_open = !options.builtin_model && !options.force_onnx;
-  if (is_open && (options.force_tf || tf::is_tensorflow_file(model_path(options)))) return true;
-  if (options.force_tf || !options.tf.outputs.empty() || options.tf.channels_first) {
-    fail("--tf, --output-names, --nhwc and --nchw are for TensorFlow graphs, and this model is not one");
-  }
-  return false;
-}
-
-Graph builtin_model(const std::map<std::string, Dims>& shapes) {
-  Graph graph;
-  const Value a = graph.add_input("a", {DType::F32, shapes.at("a")});
-  const Value b = graph.add_input("b", {DType::F32, shapes.at("b")});
-  graph.add_output("product", Builder(graph, "product").matmul(a, b));
-  return graph;
-}
-
-Graph import_graph(const Options& options, const onnx::ImportOptions& settled) {
-  if (reads_tensorflow(options)) return tf::import_model(model_path(options), options.tf, settled);
-  if (options.builtin_model) return builtin_model(settled.input_shapes);
-  return onnx::import_model(model_path(options), settled);
+Source named_source(const Options& options) {
+  if (options.builtin_model && !options.operands.empty())
+    fail("--test takes the place of a model, but {} is given too", quote(options.operands[0]));
+  if (options.builtin_model) return Source::from_bytes(builtin_model());
+  if (options.force_onnx) return Source::from_file(model_path(options), Source::Format::Onnx);
+  if (options.force_tf) return Source::from_file(model_path(options), Source::Format::TensorFlow);
+  return Source::from_file(model_path(options));
 }
 
 std::string numpy_name(DType dtype) {
@@ -91,7 +72,27 @@ NamedTensors read_given_inputs(const DeclaredInputs& inputs, const Options& opti
   return given;
 }
 
-Model import_with_flags(const Options& options) {
+/// Before the other inputs are generated, since that takes a graph.
+Graph graph_for(const Model& model, const NamedTensors& given, const Bindings& sizes) {
+  Tensors inputs;
+  for (const Declared& input : model.inputs()) {
+    const auto file = given.find(input.name);
+    inputs.push_back(file != given.end()
+                         ? file->second
+                         : Tensor(input.type.dtype, evaluate(input.type.shape, sizes), nullptr));
+  }
+  const auto read = [&](size_t i) {
+    const std::string& name = model.inputs()[i].name;
+    if (!given.contains(name)) fail("give {} with --input", quote(name));
+    return inputs[i];
+  };
+  Graph graph;
+  model.with_graph(
+      inputs, [&](const Graph& chosen) { graph = chosen.clone(); }, read);
+  return graph;
+}
+
+LoadedModel import_with_flags(const Options& options) {
   const Stopwatch stopwatch;
   const DeclaredInputs inputs = declared_inputs(options);
   if (!options.builtin_model) log(LogLevel::Info, "Reading: {}", model_path(options));
@@ -101,8 +102,36 @@ Model import_with_flags(const Options& options) {
   flags.batch = flags.batch.value_or(1);
   const SettledShapes settled = settle_shapes(inputs, flags, given);
   for (const std::string& decision : settled.decisions) log(LogLevel::Info, "{}", decision);
-  Graph graph = import_graph(options, {.input_shapes = settled.shapes, .input_values = given});
-  return {std::move(graph), given, settled.bindings, stopwatch.milliseconds()};
+
+  Source source = *options.source;
+  source.tf = options.tf;
+  source.compile = options.compile;
+  source.import = {.input_shapes = settled.shapes};
+  // A saved program is for any values, and saving it again is how its cache is renewed.
+  if (!source.cache && !options.saves_program()) source.import.input_values = given;
+  if (options.saves_program()) source.cache = nullptr;
+  const auto whole = std::make_shared<const Model>(std::move(source));
+  return {whole, graph_for(*whole, given, settled.bindings), given, settled.bindings,
+          stopwatch.milliseconds()};
+}
+
+void check_saving(const Options& options, bool edits_graph) {
+  namespace fs = std::filesystem;
+  if (edits_graph) fail("a saved program holds the whole model: leave out --trim, -O and -p");
+  const Source& source = *options.source;
+  std::vector<fs::path> read;
+  for (const auto& [name, path] : options.input_files) read.emplace_back(path);
+  if (!source.cache && !options.builtin_model) {
+    const fs::path model = read.emplace_back(model_path(options));
+    if (source.format == Source::Format::Onnx) {
+      for (const std::string& location : onnx::weight_files(source.files))
+        read.push_back(model.parent_path() / location);
+    }
+  }
+  for (const fs::path& path : read) {
+    if (std::error_code missing; fs::equivalent(path, options.output_file, missing))
+      fail("{} is read by this command, so it will not be overwritten", options.output_file);
+  }
 }
 
 Graph trimmed(const Graph& graph, int64_t drop, int64_t keep) {
@@ -122,18 +151,26 @@ std::string shell_word(const std::string& word) {
 
 }  // namespace
 
-DeclaredInputs declared_inputs(const Options& options) {
-  if (reads_tensorflow(options)) return tf::read_inputs(model_path(options), options.tf);
-  if (!options.builtin_model) return onnx::read_inputs(model_path(options));
-  if (!options.operands.empty())
-    fail("--test takes the place of a model, but {} is given too", quote(options.operands[0]));
-  return {{"a", {DType::F32, {4, 5}}}, {"b", {DType::F32, {5, 3}}}};
+void open_source(Options& options) {
+  options.source = std::make_shared<const Source>(named_source(options));
+  const bool has_tf_flags = options.force_tf || !options.tf.outputs.empty() || options.tf.channels_first;
+  if (has_tf_flags && options.source->format != Source::Format::TensorFlow)
+    fail("--tf, --output-names, --nhwc and --nchw are for TensorFlow graphs, and this model is not one");
+  adopt_saved_options(options, *options.source);
 }
 
-Model load_model(const Options& options) {
-  Model model = import_with_flags(options);
-  if (options.trim > 0 || options.trim_size > 0)
-    model.graph = trimmed(model.graph, options.trim, options.trim_size);
+DeclaredInputs declared_inputs(const Options& options) {
+  Source source = *options.source;
+  source.tf = options.tf;
+  return source.inputs();
+}
+
+LoadedModel load_model(const Options& options) {
+  const bool trims = options.trim > 0 || options.trim_size > 0, edits = trims || !options.passes.empty();
+  if (options.saves_program()) check_saving(options, edits);
+  LoadedModel model = import_with_flags(options);
+  if (trims) model.graph = trimmed(model.graph, options.trim, options.trim_size);
+  if (edits) model.whole = nullptr;
   return model;
 }
 
@@ -144,7 +181,7 @@ void apply_passes(Graph& graph, const Options& options) {
   }
 }
 
-Tensors make_inputs(const Model& model, const Options& options) {
+Tensors make_inputs(const LoadedModel& model, const Options& options) {
   const std::map<std::string, int64_t> limits = index_limits(model.graph, model.bindings);
   Tensors inputs;
   for (const auto& [name, value] : model.graph.inputs()) {

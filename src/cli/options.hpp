@@ -2,9 +2,8 @@
 
 #include <map>
 
-#include "api/compile.hpp"
+#include "api/source.hpp"
 #include "cli/conv/options.hpp"
-#include "import/tf/tf.hpp"
 
 namespace ferrule::cli {
 
@@ -25,6 +24,8 @@ struct Options {
   std::vector<std::string> command_line;
   /// The model, the test folders or the operator.
   std::vector<std::string> operands;
+  /// The model, once it is open.
+  std::shared_ptr<const Source> source;
   bool builtin_model = false;
   bool force_onnx = false;
   bool force_tf = false;
@@ -41,6 +42,8 @@ struct Options {
   Form form = Form::Text;
   bool brief = false;
   std::string output_file;
+  /// The command saves the program in that file, unless text is asked for.
+  bool can_save = false;
   bool shipped = false;
 
   /// Paths by input name. An empty name stands for the model's only input.
@@ -72,6 +75,8 @@ struct Options {
   ConvOptions conv;
 
   std::vector<std::string> log_files;
+
+  bool saves_program() const { return can_save && !text && !output_file.empty(); }
 };
 
 }  // namespace ferrule::cli

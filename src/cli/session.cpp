@@ -1,11 +1,11 @@
 #include "cli/session.hpp"
 
+#include <algorithm>
 #include <filesystem>
 #include <utility>
 
 #include "base/log.hpp"
 #include "base/npy.hpp"
-#include "cli/model.hpp"
 #include "cli/output.hpp"
 
 namespace ferrule::cli {
@@ -37,9 +37,10 @@ void create_folder(const std::string& path) {
 }  // namespace
 
 Session::Session(Graph graph, const Tensors& graph_inputs, const Options& options)
-    : program(compile_with_flags(std::move(graph), options)),
-      context(program),
-      offload_copy(options.offload_copy) {
+    : Session(compile_with_flags(std::move(graph), options), graph_inputs, options) {}
+
+Session::Session(std::shared_ptr<const Program> compiled, const Tensors& graph_inputs, const Options& options)
+    : program(std::move(compiled)), context(program), offload_copy(options.offload_copy) {
   set_inputs(graph_inputs);
   // Only a run can bind the steps whose sizes the data decides.
   has_unread_run_ = program->plan().has_control();
@@ -100,16 +101,30 @@ std::string describe_candidate(const Candidate& candidate) {
                 candidate.note.empty() ? "" : "; ", candidate.note);
 }
 
+std::unique_ptr<Session> open_session(const LoadedModel& model, const Tensors& inputs,
+                                      const Options& options) {
+  if (!model.whole) return std::make_unique<Session>(model.graph.clone(), inputs, options);
+  std::unique_ptr<Session> session;
+  model.whole->with_program(inputs, [&](std::shared_ptr<const Program> program) {
+    session = std::make_unique<Session>(std::move(program), inputs, options);
+  });
+  return session;
+}
+
 std::unique_ptr<Session> start_session(const Options& options) {
-  Model model = load_model(options);
+  const LoadedModel model = load_model(options);
   const Tensors inputs = make_inputs(model, options);
   if (!options.output_folder.empty()) create_folder(options.output_folder);
   log(LogLevel::Info, "Compiling ...");
-  auto session = std::make_unique<Session>(std::move(model.graph), inputs, options);
+  std::unique_ptr<Session> session = open_session(model, inputs, options);
   session->import_ms = model.import_ms;
   log_setup(*session);
   print("{}", target_line(session->program->target()));
   if (options.text) emit_text(session->plan_text(), options);
+  if (options.saves_program()) {
+    model.whole->save(options.output_file);
+    print("Saved {}", one_line(options.output_file));
+  }
   return session;
 }
 
@@ -117,6 +132,16 @@ std::string settle_target(CompileOptions& options) {
   const std::shared_ptr<Target> target = open_target(options.target, options.threads);
   if (target->name() == "cpu") options.target = TargetKind::Cpu;
   return target_line(*target);
+}
+
+void settle_graph(LoadedModel& model, const Tensors& inputs, const Options& options) {
+  const auto is_control = [](const Node* node) { return node->op().is_control(); };
+  if (!model.whole || model.whole->is_one_program() || std::ranges::none_of(model.graph.sorted(), is_control))
+    return;
+  model.whole->with_graph(inputs, [&](const Graph& graph) {
+    Session(graph.clone(), inputs, options).run();
+    model.graph = graph.clone();
+  });
 }
 
 void save_outputs(Session& session, const Options& options) {

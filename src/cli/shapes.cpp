@@ -28,7 +28,7 @@ class Settler {
     }
     for (const auto& [name, shape] : flags_.input_shapes) learn_from_flag(name, shape);
     for (const auto& [name, tensor] : given_) learn_from_tensor(name, tensor.shape());
-    for (const auto& [name, type, has_rank] : inputs_) {
+    for (const auto& [name, type, has_rank, has_dtype] : inputs_) {
       if (!has_rank) continue;
       Dims& shape = result_.shapes[name];
       for (int axis = 0; axis < type.rank(); ++axis)

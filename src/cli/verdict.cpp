@@ -42,6 +42,10 @@ bool judge_output(const std::string& name, const Tensor& expected, const Tensor&
 
 Trial run_trial(const Graph& graph, const Tensors& inputs, const Options& options) {
   Session session(graph.clone(), inputs, options);
+  return run_trial(session, graph, options);
+}
+
+Trial run_trial(Session& session, const Graph& graph, const Options& options) {
   Trial trial = {.outputs = session.run()};
   for (const Port& output : graph.outputs()) trial.output_names.push_back(output.name);
   const auto consider = [&](DType dtype, std::string_view cause) {

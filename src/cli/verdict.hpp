@@ -1,7 +1,7 @@
 // Whether a target's outputs are near enough to the reference's, as `verify` judges it.
 #pragma once
 
-#include "cli/options.hpp"
+#include "cli/session.hpp"
 
 namespace ferrule::cli {
 
@@ -15,6 +15,8 @@ struct Trial {
 };
 
 Trial run_trial(const Graph& graph, const Tensors& inputs, const Options& options);
+/// The same, with a session of that graph.
+Trial run_trial(Session& session, const Graph& graph, const Options& options);
 
 struct Verdict {
   bool passed = true;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ir/failed_guard.hpp"
+
 namespace ferrule {
 namespace {
 
@@ -86,8 +88,11 @@ Bindings Signature::bind(const Tensors& tensors) const {
 
 void check_guards(const std::vector<Guard>& guards, const Bindings& bindings) {
   for (const Guard& guard : guards) {
-    if (is_bound(guard.margin, bindings) && guard.margin.evaluate(bindings) < 0)
-      fail("with {}: {}", describe(bindings), guard.reason);
+    if (!is_bound(guard.margin, bindings) || guard.margin.evaluate(bindings) >= 0) continue;
+    Bindings mentioned;
+    for (const Dim symbol : variables_of(guard.margin))
+      mentioned[symbol.symbol_name()] = symbol.evaluate(bindings);
+    throw FailedGuard(format("with {}: {}", describe(bindings), guard.reason), std::move(mentioned));
   }
 }
 

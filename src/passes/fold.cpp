@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/hash.hpp"
+#include "base/named_recipe.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/random.hpp"
 #include "passes/match.hpp"
@@ -126,11 +128,14 @@ class Folder {
     for (const Operand& operand : operands)
       key += format("|{}{}", operand.blob.key(), to_string(operand.shape));
     if (const auto known = folds_.find(key); known != folds_.end()) return known->second.result;
-    Blob result(node.output().dtype(), evaluate(node.output().shape()), [op = node.op(), operands] {
+    std::function<Tensor()> recipe = [op = node.op(), operands] {
       Tensors inputs;
       for (const Operand& operand : operands) inputs.push_back(operand.load());
       return evaluate(op, inputs).front();
-    });
+    };
+    // A body is known only by its address.
+    if (!node.op().is_control()) recipe = NamedRecipe{digest(key), std::move(recipe)};
+    Blob result(node.output().dtype(), evaluate(node.output().shape()), std::move(recipe));
     if (!result.is_small()) work_.emplace(result.key(), work_of(node, operands));
     folds_.emplace(std::move(key), Fold{result, operands});
     return result;

@@ -6,17 +6,22 @@
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "base/stopwatch.hpp"
-#include "runtime/weight_store.hpp"
+#include "runtime/model_cache.hpp"
 #include "sym/intern.hpp"
 
 namespace ferrule {
 
 /// The kernels of one distinct problem, which are built as rankings call for them.
 struct Program::Choice {
+  /// Enough sizes for a saved program, and few enough that a stream of new ones takes no memory.
+  static constexpr int most_noted = 16;
+
   const Step& first_step;
+  ModelCache& cache;
   std::map<std::pair<const Solver*, std::string>, std::unique_ptr<Kernel>> kernels = {};
   /// Only contractions are ranked anew for each size.
   std::shared_ptr<const Ranking> ranking_for_all_sizes = nullptr;
+  int noted = 0;
 
   const Problem& problem() const { return first_step.problem; }
   bool is_contraction() const { return problem().as<ConvProblem>() || problem().as<MatMulProblem>(); }
@@ -27,6 +32,7 @@ struct Program::Choice {
     if (built) return *built;
     // A ranking is for one size, and a kernel for all.
     if (const std::optional<std::string> refusal = solver.refusal(problem())) throw Declined(*refusal);
+    const CodeStore::Use code(cache.code());
     built = solver.build(problem(), configuration);
     return *built;
   }
@@ -40,7 +46,9 @@ struct Program::Choice {
     }
   }
 
-  BoundStep bind(const std::shared_ptr<const Ranking>& ranking, const Bindings& bindings, Target& target) {
+  BoundStep bind(const std::shared_ptr<const Ranking>& ranking, const Bindings& bindings, Target& target,
+                 const std::string& key) {
+    const CodeStore::Use code(cache.code());
     for (const Candidate& candidate : ranking->candidates) {
       const Solver& solver = *candidate.solver;
       // A stored configuration is only a hint, and the solver's own choice comes next.
@@ -48,7 +56,11 @@ struct Program::Choice {
         try {
           const Kernel& built = kernel(solver, configuration);
           target.finish_builds();
-          return {built.bind(bindings), solver.name(), ranking};
+          BoundStep step = {built.bind(bindings), solver.name(), ranking};
+          if (!key.empty() && noted < most_noted &&
+              cache.note_choice(key, {std::string(solver.name()), configuration}))
+            ++noted;
+          return step;
         } catch (const Declined& reason) {
           log(LogLevel::Debug, "{} declined {}: {}", solver.name(), first_step.group, reason.what());
         }
@@ -59,14 +71,15 @@ struct Program::Choice {
   }
 };
 
-Program::Program(Plan plan, std::shared_ptr<Target> target, int threads, bool exhaustive_tune,
-                 SetupTimes so_far)
+Program::Program(Plan plan, std::shared_ptr<Target> target, std::shared_ptr<ModelCache> cache, int threads,
+                 bool exhaustive_tune, SetupTimes so_far)
     : plan_(std::move(plan)),
       target_(std::move(target)),
+      cache_(std::move(cache)),
       threads_(threads),
       exhaustive_tune_(exhaustive_tune),
       times_(so_far),
-      weights_(std::make_unique<WeightStore>(target_->device())) {
+      weights_(std::make_unique<WeightStore>(target_->device(), cache_->weights())) {
   const Stopwatch watch;
   add_choices(plan_);
   target_->finish_builds();
@@ -81,12 +94,32 @@ void Program::add_choices(const Plan& plan) {
     if (step.control()) continue;
     std::unique_ptr<Choice>& choice = choices_[to_string(step.problem)];
     if (!choice) {
-      choice = std::make_unique<Choice>(Choice{step});
+      choice = std::make_unique<Choice>(Choice{step, *cache_});
       if (const auto solvers = target_->solvers_for(step.problem); !solvers.empty())
         choice->build_ahead(*solvers[0], "");
     }
     choice_of_step_.emplace(&step, choice.get());
   }
+}
+
+Ranking Program::rank(const Choice& choice, const Bindings& bindings, std::string& key) const {
+  const Request usual = {.effort = exhaustive_tune_ ? Effort::Tune : Effort::Immediate, .is_default = true};
+  if (!choice.is_contraction()) return rank_solvers(choice.problem(), *target_, usual);
+  const Problem problem = specialized(choice.problem(), bindings);
+  key = database_key(problem);
+  const SolverChoice* saved = cache_->saved_choice(key);
+  if (saved == nullptr) return rank_solvers(problem, *target_, usual);
+
+  // Nothing is timed, and the settings may still exclude the solver.
+  Ranking ranking = rank_solvers(problem, *target_, {});
+  std::vector<Candidate>& candidates = ranking.candidates;
+  const auto chosen = std::ranges::find(candidates, saved->solver,
+                                        [](const Candidate& candidate) { return candidate.solver->name(); });
+  if (chosen == candidates.end()) return ranking;
+  chosen->configuration = saved->configuration;
+  chosen->note = "the saved program's choice";
+  std::rotate(candidates.begin(), chosen, chosen + 1);
+  return ranking;
 }
 
 std::vector<BoundStep> Program::bind(const Plan& plan, int first, int last, const Bindings& bindings,
@@ -97,20 +130,18 @@ std::vector<BoundStep> Program::bind(const Plan& plan, int first, int last, cons
   const auto is_empty = [&](int buffer) { return plan.buffers[buffer].type.size().evaluate(bindings) == 0; };
   std::unordered_map<const Choice*, BoundStep> bound;
   std::vector<Choice*> needed;
+  std::vector<std::string> keys;
   // One at a time, since ranking may mean timing.
   for (const Step& step : steps) {
     Choice& choice = *choice_of_step_.at(&step);
     const auto [entry, is_new] = bound.try_emplace(&choice);
     if (!is_new || std::ranges::all_of(step.outputs, is_empty)) continue;
     needed.push_back(&choice);
+    std::string& key = keys.emplace_back();
     std::shared_ptr<const Ranking>& ranking = entry->second.ranking = choice.ranking_for_all_sizes;
     if (ranking) continue;
     const Stopwatch watch;
-    FormulaLease().run([&] {
-      ranking = std::make_shared<const Ranking>(rank_solvers(
-          choice.is_contraction() ? specialized(choice.problem(), bindings) : choice.problem(), *target_,
-          {.effort = exhaustive_tune_ ? Effort::Tune : Effort::Immediate, .is_default = true}));
-    });
+    FormulaLease().run([&] { ranking = std::make_shared<const Ranking>(rank(choice, bindings, key)); });
     if (!choice.is_contraction()) choice.ranking_for_all_sizes = ranking;
     if (ranking->timed > 0) times.search += watch.milliseconds();
     if (const auto& best = ranking->candidates; !best.empty())
@@ -120,7 +151,7 @@ std::vector<BoundStep> Program::bind(const Plan& plan, int first, int last, cons
 
   const auto bind_choice = [&](int64_t i) {
     BoundStep& step = bound.at(needed[i]);
-    step = needed[i]->bind(step.ranking, bindings, *target_);
+    step = needed[i]->bind(step.ranking, bindings, *target_, keys[i]);
   };
   if (target_->device().is_host()) {
     // A host library sizes its plans by the threads that it sees, and inside a parallel loop it sees one.

@@ -30,13 +30,15 @@ struct BoundStep {
   std::shared_ptr<const Ranking> ranking;
 };
 
+class ModelCache;
 class WeightStore;
 
 /// A compiled model: its plan, its kernels and the one copy of its weights. Threads may share it.
 class Program {
  public:
   /// Builds the kernels. `so_far` is the time spent before.
-  Program(Plan plan, std::shared_ptr<Target> target, int threads, bool exhaustive_tune, SetupTimes so_far);
+  Program(Plan plan, std::shared_ptr<Target> target, std::shared_ptr<ModelCache> cache, int threads,
+          bool exhaustive_tune, SetupTimes so_far);
   ~Program();
 
   const Plan& plan() const { return plan_; }
@@ -57,9 +59,12 @@ class Program {
  private:
   struct Choice;
   void add_choices(const Plan& plan);
+  /// Sets `key` to the database key of a contraction at these sizes.
+  Ranking rank(const Choice& choice, const Bindings& bindings, std::string& key) const;
 
   Plan plan_;
   std::shared_ptr<Target> target_;
+  std::shared_ptr<ModelCache> cache_;
   int threads_;
   bool exhaustive_tune_;
   SetupTimes times_;

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/undecided.hpp"
 #include "sym/intern.hpp"
 
 namespace ferrule {
@@ -174,8 +175,9 @@ Dim Polynomial::intern(Atom atom) {
 void check_formula_length(int64_t length) {
   constexpr int64_t longest = 1 << 15;
   if (length <= longest) return;
-  fail("a formula of the open dimensions has more than {} parts, which is the limit; give them sizes",
-       longest);
+  fail<Undecided>(
+      "a formula of the open dimensions has more than {} parts, which is the limit; give them sizes",
+      longest);
 }
 
 Terms terms_of(Dim dim) {

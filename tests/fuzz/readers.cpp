@@ -59,15 +59,16 @@ void read_onnx(std::string_view bytes) {
   try {
     onnx::read_tensor(path);
   } catch (const InputError&) {
-    onnx::read_inputs(path);
-    load_constants(onnx::import_model(path, options_for(bytes)));
+    const ModelFiles files(path);
+    onnx::read_inputs(files);
+    load_constants(onnx::import_model(files, options_for(bytes)));
   }
 }
 
 void read_graph_def(std::string_view bytes) {
-  const std::string path = as_file(bytes);
-  tf::is_tensorflow_file(path);
-  load_constants(tf::import_model(path, {}, options_for(bytes)));
+  const ModelFiles files(as_file(bytes));
+  tf::is_tensorflow(files);
+  load_constants(tf::import_model(files, {}, options_for(bytes)));
 }
 
 void read_array(std::string_view bytes) { read_npy(as_file(bytes)).to_reals(); }

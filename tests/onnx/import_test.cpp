@@ -35,7 +35,7 @@ class Import : public testing::Test {
   std::string input_shapes(const ImportOptions& options) const {
     write_open_model();
     try {
-      return join(import_model(path, options).inputs(), " ",
+      return join(import_model(ModelFiles(path), options).inputs(), " ",
                   [](const Port& input) { return to_string(input.value.shape()); });
     } catch (const InputError& error) {
       return std::string(error.what()).substr(path.size() + 2);
@@ -56,8 +56,9 @@ TEST_F(Import, SettlesOpenDimensionsInOrderOfPrecedence) {
 
 TEST_F(Import, GivesOpenDimensionsTheirRange) {
   write_open_model();
-  EXPECT_EQ(import_model(path, {.open_dims = {2, 8}}).inputs()[1].value.dim(0).bounds(), (Interval{2, 8}));
-  EXPECT_EQ(read_inputs(path)[1].type, (Type{DType::F32, {Dim::symbol("batch", {.min = 0})}}));
+  EXPECT_EQ(import_model(ModelFiles(path), {.open_dims = {2, 8}}).inputs()[1].value.dim(0).bounds(),
+            (Interval{2, 8}));
+  EXPECT_EQ(read_inputs(ModelFiles(path))[1].type, (Type{DType::F32, {Dim::symbol("batch", {.min = 0})}}));
 }
 
 TEST_F(Import, RefusesOptionsThatFitNoInput) {
@@ -79,7 +80,7 @@ TEST_F(Import, ADamagedByteIsHarmlessOrAnInputError) {
       for (const int flip : {0x01, 0x08, 0x80, 0}) {
         file.seekp(i).put(static_cast<char>(whole[i] ^ flip)).flush();
         try {
-          import_model(path);
+          import_model(ModelFiles(path));
         } catch (const InputError& error) {
           ASSERT_TRUE(std::string_view(error.what()).starts_with(path + ": ")) << error.what();
           ++refused;

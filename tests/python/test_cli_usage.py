@@ -38,7 +38,6 @@ def test_manual_has_every_flag_of_the_help(ferrule, command):
         ("run", "no model is given"),
         ("run a.onnx b.onnx", '"b.onnx" is one word too many'),
         ("run a.onnx --test", "--test takes the place of a model"),
-        ("run saved.mxr", "AMD machine code"),
         ("run --test --cpu --ref", "only one of --gpu, --cpu and --ref"),
         ("run --test --fp16 --bf16", "only one of --fp16 and --bf16"),
         ("run --test --fp16=false", "fp16"),
@@ -59,7 +58,7 @@ def test_manual_has_every_flag_of_the_help(ferrule, command):
         ("run --test --log-level loud", '--log-level: "loud"'),
         ("read --test --trim 3", "leaves nothing"),
         ("read --test -p fuse_mlir", "fuse_mlir"),
-        ("compile --test -o saved.mxr", "does not save compiled programs"),
+        ("run --test -o saved.ferrule", "it is `ferrule compile` that saves"),
         ("op convv", "did you mean conv?"),
         ("test", "no folder is given"),
         ("run --test --nchw", "for TensorFlow graphs"),
@@ -70,7 +69,7 @@ def test_wrong_call(ferrule, words, cause):
     assert cause in refusal(ferrule, *words.split())
 
 
-@pytest.mark.parametrize("flag", ["--int8", "--fp8", "--binary", "--mlir", "--cpp", "--load-arg"])
+@pytest.mark.parametrize("flag", ["--int8", "--fp8", "--mlir", "--cpp", "--load-arg"])
 def test_missing_feature_is_refused_by_name(ferrule, flag):
     assert refusal(ferrule, "perf", "--test", flag).startswith(f"error: {flag}: ")
 

@@ -4,7 +4,6 @@ A graph on which a target fails is shrunk, and left in OUT/TARGET-SEED for `ferr
 """
 
 import argparse
-import dataclasses
 import shutil
 import sys
 import tempfile
@@ -28,31 +27,15 @@ def operators(graph):
     return " ".join(node.op for node in graph.nodes())
 
 
-def needs_fixed_sizes(graph, fault, name):
-    """Whether it is refused only for the stated assumption that an open size is no 1 to be repeated."""
-    if not fault or not graph.open_sizes or "cannot broadcast" not in fault:
-        return False
-    return on_ferrule(TARGETS[name])([dataclasses.replace(graph, open_sizes=frozenset())]) == [None]
-
-
 def check_targets(graphs, options, tally):
     with tempfile.TemporaryDirectory() as scratch:
         folders = [write(graph, Path(scratch, str(seed))) for seed, graph in graphs.items()]
         for name in options.targets:
             for (seed, graph), fault in zip(graphs.items(), verdicts(folders, TARGETS[name]), strict=True):
-                outcome = (
-                    "needs fixed sizes"
-                    if needs_fixed_sizes(graph, fault, name)
-                    else "fails"
-                    if fault
-                    else "agrees"
-                )
-                tally[f"{name} {outcome}"] += 1
-                if outcome == "fails":
-                    smallest, folder = (
-                        shrink(graph, on_ferrule(TARGETS[name])),
-                        options.out / f"{name}-{seed}",
-                    )
+                tally[f"{name} {'fails' if fault else 'agrees'}"] += 1
+                if fault:
+                    smallest = shrink(graph, on_ferrule(TARGETS[name]))
+                    folder = options.out / f"{name}-{seed}"
                     shutil.rmtree(folder, ignore_errors=True)
                     write(smallest, folder)
                     print(f"{folder}: {operators(smallest)}: {fault}", flush=True)

@@ -6,7 +6,7 @@
 namespace ferrule::cli {
 
 bool read_command(const Options& options) {
-  Model model = load_model(options);
+  LoadedModel model = load_model(options);
   apply_passes(model.graph, options);
   emit_text(print_graph(model.graph), options);
   return true;

@@ -6,9 +6,9 @@
 #include "cli/commands.hpp"
 #include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "cli/saved_options.hpp"
 #include "cli/session.hpp"
 #include "cli/shapes.hpp"
-#include "import/onnx/onnx.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -30,20 +30,23 @@ std::vector<fs::path> numbered_entries(const fs::path& folder, std::string_view 
   return paths;
 }
 
-/// model.onnx, or else the only ONNX file, as in the model zoo's archives.
+/// model.onnx, or else the only ONNX file, as in the model zoo's archives, or the only saved program.
 fs::path find_model(const fs::path& folder) {
   if (!fs::is_directory(folder))
     fail("{}", fs::exists(folder) ? "it is not a folder" : "there is no such folder");
   if (fs::exists(folder / "model.onnx")) return folder / "model.onnx";
   std::vector<fs::path> models;
   for (const fs::path& path : fs::directory_iterator(folder)) {
-    if (path.extension() == ".onnx" && !path.filename().string().starts_with('.')) models.push_back(path);
+    const bool is_model = path.extension() == ".onnx" || path.extension() == ".ferrule";
+    if (is_model && !path.filename().string().starts_with('.')) models.push_back(path);
   }
+  if (models.size() > 1)
+    std::erase_if(models, [](const fs::path& path) { return path.extension() != ".onnx"; });
   if (models.size() != 1) fail("it has no model.onnx");
   return models[0];
 }
 
-Tensors read_tensors(const fs::path& model, const fs::path& data_set, onnx::Side side) {
+Tensors read_tensors(const ModelFiles& model, const fs::path& data_set, onnx::Side side) {
   const std::vector<fs::path> files =
       numbered_entries(data_set, side == onnx::Side::Inputs ? "input_" : "output_", ".pb");
   return onnx::read_test_data(model, side, {files.begin(), files.end()});
@@ -64,22 +67,20 @@ void check_output(const std::string& name, const Tensor& expected, const Tensor&
   }
 }
 
-/// For just these inputs, or with --compile-once for any that the model declares.
-Graph import_for(const fs::path& model, const DeclaredInputs& declared, const Tensors& inputs,
-                 const Options& options) {
+/// For just these inputs.
+Source fixed_for(Source source, const DeclaredInputs& declared, const Tensors& inputs) {
   NamedTensors given;
-  onnx::ImportOptions open;
+  for (size_t i = 0; i < inputs.size(); ++i) given[declared[i].name] = inputs[i];
+  source.import = {.input_shapes = settle_shapes(declared, {}, given).shapes, .input_values = given};
+  return source;
+}
+
+void check_types(const DeclaredInputs& declared, const Tensors& inputs) {
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const auto& [name, type, has_rank] = declared[i];
-    if (inputs[i].dtype() != type.dtype) {
-      fail("input {} is {} but was given {}", quote(name), to_string(type), describe(inputs[i]));
-    }
-    given[name] = inputs[i];
-    if (!has_rank) open.input_shapes[name] = to_dims(inputs[i].shape());
+    if (inputs[i].dtype() == declared[i].type.dtype) continue;
+    fail("input {} is {} but was given {}", quote(declared[i].name), to_string(declared[i].type),
+         describe(inputs[i]));
   }
-  if (options.compiles_once) return onnx::import_model(model, open);
-  return onnx::import_model(
-      model, {.input_shapes = settle_shapes(declared, {}, given).shapes, .input_values = given});
 }
 
 void check_outputs(Session& session, const Tensors& expected, ElementTolerance tolerance,
@@ -92,24 +93,38 @@ void check_outputs(Session& session, const Tensors& expected, ElementTolerance t
                  options.compile);
 }
 
-void check_folder(const fs::path& folder, const Options& options) {
-  const fs::path model = find_model(folder);
-  const DeclaredInputs declared = onnx::read_inputs(model);
+void check_folder(const fs::path& folder, Options options) {
+  Source source = Source::from_file(find_model(folder));
+  if (source.format != Source::Format::Onnx) fail("its model is not an ONNX file");
+  adopt_saved_options(options, source);
+  source.compile = options.compile;
+  const DeclaredInputs declared = source.inputs();
   const ElementTolerance stored =
       fs::exists(folder / "data.json") ? read_tolerance(folder / "data.json") : test_data_tolerance;
   const ElementTolerance tolerance = {options.atol.value_or(stored.atol), options.rtol.value_or(stored.rtol)};
   const std::vector<fs::path> data_sets = numbered_entries(folder, "test_data_set_", "");
   if (data_sets.empty()) fail("it has no test_data_set_N folder");
+  std::optional<Model> model;
   std::optional<Session> session;
   for (const fs::path& data_set : data_sets) {
     try {
-      const Tensors inputs = read_tensors(model, data_set, onnx::Side::Inputs);
-      if (session && options.compiles_once) {
-        session->set_inputs(inputs);
-      } else {
-        session.emplace(import_for(model, declared, inputs, options), inputs, options);
+      const Tensors inputs = read_tensors(source.files, data_set, onnx::Side::Inputs);
+      check_types(declared, inputs);
+      if (!options.compiles_once && !source.cache) {
+        session.reset();
+        model.emplace(fixed_for(source, declared, inputs));
+      } else if (!model) {
+        model.emplace(source);
       }
-      check_outputs(*session, read_tensors(model, data_set, onnx::Side::Outputs), tolerance, options);
+      model->with_program(inputs, [&](std::shared_ptr<const Program> program) {
+        if (session && session->program == program) {
+          session->set_inputs(inputs);
+        } else {
+          session.emplace(std::move(program), inputs, options);
+        }
+        check_outputs(*session, read_tensors(source.files, data_set, onnx::Side::Outputs), tolerance,
+                      options);
+      });
     } catch (const Error& error) {
       fail<RunError>("{}: {}", data_set.filename().string(), error.what());
     }

@@ -82,9 +82,10 @@ bool tune_command(const Options& given) {
   warn_if_futile();
   Options options = given;
   const bool is_exhaustive = std::exchange(options.compile.exhaustive_tune, false);
-  const Model model = load_model(options);
+  LoadedModel model = load_model(options);
   const Tensors inputs = make_inputs(model, options);
   print("{}", settle_target(options.compile));
+  settle_graph(model, inputs, options);
   log(LogLevel::Info, "Compiling ...");
   Session before(model.graph.clone(), inputs, options);
 

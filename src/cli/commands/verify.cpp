@@ -11,11 +11,11 @@
 namespace ferrule::cli {
 namespace {
 
-bool verify_whole(const Graph& graph, const Tensors& inputs, const Options& options) {
+bool verify_whole(const LoadedModel& model, const Tensors& inputs, const Options& options) {
   log(LogLevel::Info, "Compiling ...");
-  const Trial trial = run_trial(graph, inputs, options);
+  const Trial trial = run_trial(*open_session(model, inputs, options), model.graph, options);
   log(LogLevel::Info, "Running the reference ...");
-  const Verdict verdict = judge(trial, evaluate(graph, inputs), options);
+  const Verdict verdict = judge(trial, evaluate(model.graph, inputs), options);
   print("Tolerance: {}", verdict.tolerances);
   print_text(verdict.findings);
   return verdict.passed;
@@ -25,13 +25,14 @@ bool verify_whole(const Graph& graph, const Tensors& inputs, const Options& opti
 
 bool verify_command(const Options& given) {
   Options options = given;
-  const Model model = load_model(options);
+  LoadedModel model = load_model(options);
   const Tensors inputs = make_inputs(model, options);
   print("{}", settle_target(options.compile));
+  settle_graph(model, inputs, options);
   if (options.text) emit_text(print_graph(model.graph), options);
 
   // A search adds to the check of the whole: parts that pass say nothing of how they are fused together.
-  const bool whole_passed = verify_whole(model.graph, inputs, options);
+  const bool whole_passed = verify_whole(model, inputs, options);
   bool parts_passed = true;
   if (options.per_instruction) {
     parts_passed = verify_each_node(model.graph, inputs, options);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/error.hpp"
+#include "base/undecided.hpp"
 
 namespace ferrule::onnx {
 
@@ -8,6 +8,8 @@ namespace ferrule::onnx {
 auto blaming(std::string_view place, auto work) {
   try {
     return work();
+  } catch (const Undecided& error) {
+    throw Undecided(format("{}: {}", place, error.what()), error.values);
   } catch (const InputError& error) {
     fail("{}: {}", place, error.what());
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/undecided.hpp"
 #include "import/onnx/collections.hpp"
 #include "import/onnx/operators/common.hpp"
 
@@ -15,11 +16,10 @@ namespace {
   const std::optional<Dims> dims = call.known.dims(value);
   const auto is_computed = [&](Dim dim) { return call.known.symbols().is_computed(dim); };
   if (dims && std::ranges::none_of(*dims, is_computed))
-    fail("input {} depends on an open dimension; give that one a size", name);
-  fail(
-      "input {} must be known when the model is compiled, but is computed as it runs; make it a constant, or "
-      "supply the inputs and sizes that it depends on",
-      name);
+    fail<Undecided>("input {} depends on an open dimension; give that one a size", name);
+  throw Undecided(
+      format("input {} must be known when the model is compiled, but is computed as it runs", name),
+      call.draft.inputs_behind(value));
 }
 
 }  // namespace

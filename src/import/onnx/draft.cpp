@@ -33,6 +33,23 @@ Value Draft::use(Value value) {
   return used_[value] = input;
 }
 
+std::set<std::string> Draft::inputs_behind(Value value) const {
+  std::vector<bool> is_behind(graph.node_limit());
+  is_behind[value.node().id()] = true;
+  for (int id = value.node().id(); id >= 0; --id) {
+    if (!is_behind[id]) continue;
+    for (const Value operand : graph.node(id).inputs()) is_behind[operand.node().id()] = true;
+  }
+  std::set<std::string> names;
+  for (const Value capture : captures_) {
+    if (is_behind[used_.at(capture).node().id()]) names.merge(outer_->inputs_behind(capture));
+  }
+  for (const auto& [name, input] : graph.inputs()) {
+    if (outer_ == nullptr && is_behind[input.node().id()]) names.insert(name);
+  }
+  return names;
+}
+
 Body Draft::finish(const Values& outputs) {
   for (const Value output : outputs) graph.add_output(format("out{}", graph.outputs().size()), output);
   graph.remove_dead();

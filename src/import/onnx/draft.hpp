@@ -16,6 +16,8 @@ class Draft {
   Value use(Value value);
   /// The outer draft's values that those further inputs stand for.
   const Values& captures() const { return captures_; }
+  /// The names of the model's inputs that a value of this draft is computed from.
+  std::set<std::string> inputs_behind(Value value) const;
 
   Body finish(const Values& outputs);
 

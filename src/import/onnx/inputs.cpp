@@ -62,7 +62,7 @@ Dims shape_of(const ValueInfoProto& input, const std::map<std::string, Dim>& set
   if (options.input_shapes.contains(name)) return options.input_shapes.at(name);
   if (!input.shape) {
     if (options.input_values.contains(name)) return to_dims(options.input_values.at(name).shape());
-    fail("the model does not say how many axes it has; give its whole shape");
+    fail<Undecided>("the model does not say how many axes it has; give its whole shape");
   }
   const Interval range = options.open_dims;
   Dims shape;
@@ -130,17 +130,34 @@ std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
   return types;
 }
 
-std::vector<DeclaredInput> declared_inputs(const GraphProto& graph) {
-  ImportOptions rankless;
+std::vector<DeclaredInput> declared_inputs(const GraphProto& graph, ImportOptions options) {
+  std::set<std::string> rankless;
   for (const ValueInfoProto& input : without_initializers(graph)) {
-    if (!input.shape && !input.is_sequence && !input.is_optional)
-      rankless.input_shapes.emplace(input.name, Dims());
+    const std::string name(input.name);
+    if (input.shape || input.is_sequence || input.is_optional || options.input_values.contains(name))
+      continue;
+    if (options.input_shapes.emplace(name, Dims()).second) rankless.insert(name);
   }
   std::vector<DeclaredInput> inputs;
-  for (const auto& [name, type] : settle_inputs(graph, rankless)) {
-    inputs.push_back({name, type, !rankless.input_shapes.contains(name)});
-  }
+  for (const auto& [name, type] : settle_inputs(graph, options))
+    inputs.push_back({name, type, !rankless.contains(name)});
   return inputs;
+}
+
+std::vector<DeclaredInput> declared_outputs(const GraphProto& graph) {
+  std::vector<DeclaredInput> outputs;
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    if (i >= graph.output_types.size() || graph.output_types[i].element_type.value_or(0) == 0) {
+      outputs.push_back({.name = std::string(graph.outputs[i]), .has_rank = false, .has_dtype = false});
+      continue;
+    }
+    const Form form = declared_form(graph.output_types[i]);
+    const DType dtypes[] = {form.dtype, DType::I64, DType::Bool};
+    const std::vector<std::string> names = part_names(graph.outputs[i], form);
+    for (size_t part = 0; part < names.size(); ++part)
+      outputs.push_back({names[part], {dtypes[part]}, false});
+  }
+  return outputs;
 }
 
 }  // namespace ferrule::onnx

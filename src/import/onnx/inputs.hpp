@@ -12,6 +12,7 @@ std::vector<ValueInfoProto> without_initializers(const GraphProto& graph);
 std::vector<std::pair<std::string, Type>> settle_inputs(const GraphProto& graph,
                                                         const ImportOptions& options);
 
-std::vector<DeclaredInput> declared_inputs(const GraphProto& graph);
+std::vector<DeclaredInput> declared_inputs(const GraphProto& graph, ImportOptions options);
+std::vector<DeclaredInput> declared_outputs(const GraphProto& graph);
 
 }  // namespace ferrule::onnx

@@ -227,6 +227,7 @@ Dims KnownValues::read_whole(Builder& b, Value value, Interval range) {
   Dims symbols(value.type().size().value());
   for (Dim& symbol : symbols) symbol = symbols_.fresh(range);
   if (!is_static(symbols)) b.make(ReadSizes{symbols}, {b.cast(value, DType::I64)});
+  symbols = symbols_.as_assumed(b, symbols);
   entry(value) = {.reads_input = true, .is_solved = true, .is_relied_on = true, .dims = symbols};
   return symbols;
 }

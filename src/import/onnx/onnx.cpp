@@ -8,12 +8,11 @@
 
 namespace ferrule::onnx {
 
-std::vector<DeclaredInput> read_inputs(const std::string& path) {
-  const auto file = MappedFile::open(path);
-  return blaming(path, [&] {
-    const ModelProto model = parse_model(file->bytes());
+std::vector<DeclaredInput> read_inputs(const ModelFiles& files, const ImportOptions& options) {
+  return blaming(files.name(), [&] {
+    const ModelProto model = parse_model(files.model()->bytes());
     try {
-      return declared_inputs(model.graph);
+      return declared_inputs(model.graph, options);
     } catch (const InputError&) {
       check_operators(model);  // A model with such inputs seldom lacks only their types.
       throw;
@@ -21,21 +20,25 @@ std::vector<DeclaredInput> read_inputs(const std::string& path) {
   });
 }
 
-Graph import_model(const std::string& path, const ImportOptions& options) {
-  const auto file = MappedFile::open(path);
-  return blaming(path, [&] {
-    const ModelProto model = parse_model(file->bytes());
+std::vector<DeclaredInput> read_outputs(const ModelFiles& files) {
+  return blaming(files.name(), [&] { return declared_outputs(parse_model(files.model()->bytes()).graph); });
+}
+
+Graph import_model(const ModelFiles& files, const ImportOptions& options) {
+  return blaming(files.name(), [&] {
+    const ModelProto model = parse_model(files.model()->bytes());
     check_operators(model);
-    TensorReader tensors(file, path);
+    TensorReader tensors(files);
     return translate(model, tensors, options);
   });
 }
 
 std::pair<std::string, Tensor> read_tensor(const std::string& path) {
-  const auto file = MappedFile::open(path);
+  const ModelFiles files(path);
+  const std::string_view message = files.model()->bytes();
   return blaming(path, [&] {
-    const Tensor tensor = TensorReader(file, path).read(file->bytes()).load().copy();
-    return std::pair(std::string(tensor_name(file->bytes())), tensor);
+    const Tensor tensor = TensorReader(files).read(message).load().copy();
+    return std::pair(std::string(tensor_name(message)), tensor);
   });
 }
 

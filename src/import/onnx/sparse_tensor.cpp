@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/named_recipe.hpp"
 #include "import/onnx/limits.hpp"
 #include "import/onnx/wire.hpp"
 
@@ -43,15 +44,16 @@ Blob read_sparse(TensorReader& tensors, std::string_view message) try {
   const Shape shape = dense_shape(message);
   const Blob values = tensors.read(wire::find(message, 1));
   const Ints positions = flat_positions(tensors.read(wire::find(message, 2)), values.size(), shape);
-  return {values.dtype(), shape, [=] {
-            const Tensor stored = values.load();
-            Tensor dense(values.dtype(), shape);
-            const int64_t width = byte_size(dense.dtype());
-            std::memset(dense.data(), 0, dense.bytes());
-            for (int64_t i = 0; i < stored.size(); ++i)
-              std::memcpy(dense.data() + positions[i] * width, stored.data() + i * width, width);
-            return dense;
-          }};
+  const auto spread = [=] {
+    const Tensor stored = values.load();
+    Tensor dense(values.dtype(), shape);
+    const int64_t width = byte_size(dense.dtype());
+    std::memset(dense.data(), 0, dense.bytes());
+    for (int64_t i = 0; i < stored.size(); ++i)
+      std::memcpy(dense.data() + positions[i] * width, stored.data() + i * width, width);
+    return dense;
+  };
+  return {values.dtype(), shape, NamedRecipe{"sparse " + tensors.file().place_of(message), spread}};
 } catch (const protozero::exception&) {
   fail("the sparse tensor is damaged");
 }

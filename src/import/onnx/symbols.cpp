@@ -31,4 +31,15 @@ bool Symbols::is_signed(Dim dim) const {
   });
 }
 
+Dims Symbols::as_assumed(Builder& b, Dims sizes) const {
+  if (assumed_.empty()) return sizes;
+  for (Dim& size : sizes) {
+    for (const Dim symbol : variables_of(size)) {
+      if (is_bound(symbol, assumed_)) b.assume_equal(symbol, symbol.evaluate(assumed_));
+    }
+    size = substitute(size, assumed_);
+  }
+  return sizes;
+}
+
 }  // namespace ferrule::onnx

@@ -6,10 +6,9 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "base/named_recipe.hpp"
 #include "base/storage_types.hpp"
-#include "import/onnx/foreign_file.hpp"
 #include "import/onnx/proto.hpp"
-#include "import/onnx/weights_path.hpp"
 #include "import/onnx/wire.hpp"
 #include "ops/quantization.hpp"
 
@@ -93,16 +92,19 @@ void each_typed_run(std::string_view message, DType dtype,
 Blob mapped(const MappedFile& file, DType dtype, const Shape& shape, std::string_view range) {
   if (dtype != DType::Bool) return file.blob(dtype, shape, range);
   // A file may say "true" with any byte.
+  const Blob bytes = file.blob(DType::U8, shape, range);
   return {dtype, shape,
-          [bytes = file.blob(DType::U8, shape, range)] { return bytes.load().cast(DType::Bool); }};
+          NamedRecipe{"bool " + bytes.key(), [bytes] { return bytes.load().cast(DType::Bool); }}};
 }
 
 Blob unpacked(const Blob& bytes, DType dtype, const Shape& shape) {
-  return {dtype, shape, [bytes, dtype, shape] {
-            Tensor codes(dtype, shape);
-            unpack_codes(dtype, bytes.load().data<uint8_t>(), codes.data<uint8_t>(), codes.size());
-            return codes;
-          }};
+  const auto unpack = [bytes, dtype, shape] {
+    Tensor codes(dtype, shape);
+    unpack_codes(dtype, bytes.load().data<uint8_t>(), codes.data<uint8_t>(), codes.size());
+    return codes;
+  };
+  const std::string name = format("unpacked {}{} {}", name_of(dtype), to_string(shape), bytes.key());
+  return {dtype, shape, NamedRecipe{name, unpack}};
 }
 
 /// Row by row where each row fills whole bytes, as a solver would read it. Otherwise as one padded row.
@@ -141,9 +143,6 @@ DType element_type(int64_t code) {
 }
 
 std::string_view tensor_name(std::string_view message) { return wire::find(message, 8); }
-
-TensorReader::TensorReader(std::shared_ptr<MappedFile> file, std::string path)
-    : file_(std::move(file)), path_(std::move(path)) {}
 
 TensorReader::Header TensorReader::parse_header(std::string_view message) {
   Header header;
@@ -195,17 +194,18 @@ Blob TensorReader::read_stored(const Header& header, std::string_view message) {
   if (header.is_external) return read_external(header);
   if (!header.raw.empty()) {
     header.expect_bytes(std::ssize(header.raw));
-    return mapped(*file_, dtype, shape, header.raw);
+    return mapped(file(), dtype, shape, header.raw);
   }
   int64_t found = 0;
   each_typed_run(message, dtype, [&](std::string_view run) { found += std::ssize(run); });
   header.expect_bytes(found);
-  return {dtype, shape, [file = file_, message, dtype, shape] {
-            Tensor tensor(dtype, shape);
-            char* next = tensor.data<char>();
-            each_typed_run(message, dtype, [&](std::string_view run) { next += run.copy(next, run.size()); });
-            return tensor;
-          }};
+  const auto gather = [file = files_.model(), message, dtype, shape] {
+    Tensor tensor(dtype, shape);
+    char* next = tensor.data<char>();
+    each_typed_run(message, dtype, [&](std::string_view run) { next += run.copy(next, run.size()); });
+    return tensor;
+  };
+  return {dtype, shape, NamedRecipe{"listed " + file().place_of(message), gather}};
 }
 
 Blob TensorReader::read_external(const Header& header) {
@@ -216,7 +216,7 @@ Blob TensorReader::read_external(const Header& header) {
   if (header.external.contains("length")) header.expect_bytes(parse_count("length", entry("length", "")));
   const int64_t offset = parse_count("offset", entry("offset", "0"));
   const std::string_view location = entry("location", "");
-  const MappedFile& file = external_file(location);
+  const MappedFile& file = files_.weights(location);
   if (header.bytes() > std::ssize(file.bytes()) - offset) {
     fail(
         "the weights file {} is too short: it has {} bytes, and {} are needed from offset {}; download it "
@@ -225,16 +225,6 @@ Blob TensorReader::read_external(const Header& header) {
   }
   return mapped(file, header.stored_dtype(), header.stored_shape(),
                 file.bytes().substr(offset, header.bytes()));
-}
-
-const MappedFile& TensorReader::external_file(std::string_view location) {
-  std::shared_ptr<MappedFile>& file = external_files_[location];
-  if (file) return *file;
-  file = MappedFile::open(weights_path(path_, location));
-  if (is_lfs_pointer(file->bytes())) {
-    fail("the weights file {} is a Git LFS pointer; fetch it with `git lfs pull`", quote(location));
-  }
-  return *file;
 }
 
 }  // namespace ferrule::onnx

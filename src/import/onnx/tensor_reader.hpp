@@ -1,8 +1,6 @@
 #pragma once
 
-#include <map>
-
-#include "base/mapped_file.hpp"
+#include "import/model_files.hpp"
 #include "ops/builder.hpp"
 
 namespace ferrule::onnx {
@@ -14,9 +12,9 @@ DType element_type(int64_t code);
 /// bytes.
 class TensorReader {
  public:
-  TensorReader(std::shared_ptr<MappedFile> file, std::string path);
+  explicit TensorReader(ModelFiles files) : files_(std::move(files)) {}
 
-  const MappedFile& file() const { return *file_; }
+  const MappedFile& file() const { return *files_.model(); }
   /// `message` is a part of the file.
   Blob read(std::string_view message);
   /// The same as a constant. Large weights of under 8 bits stay packed, behind an Unpack.
@@ -28,11 +26,8 @@ class TensorReader {
   /// The elements, or their bytes if they are packed.
   Blob read_stored(const Header& header, std::string_view message);
   Blob read_external(const Header& header);
-  const MappedFile& external_file(std::string_view location);
 
-  std::shared_ptr<MappedFile> file_;
-  std::string path_;
-  std::map<std::string_view, std::shared_ptr<MappedFile>> external_files_;
+  ModelFiles files_;
 };
 
 /// The name in a serialised TensorProto.

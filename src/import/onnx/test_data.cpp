@@ -30,10 +30,11 @@ Tensors pack(const Tensors& tensors, DType dtype) {
   return {elements, Tensor::from_integers(DType::I64, {std::ssize(tensors), max_packed_rank}, rows)};
 }
 
-Tensors read_collection(const std::shared_ptr<MappedFile>& file, const std::string& path, const Form& form) {
+Tensors read_collection(const ModelFiles& files, const Form& form) {
+  const auto& file = files.model();
   const std::string_view message =
       form.is_optional && form.is_sequence ? wire::find(file->bytes(), sequence_field) : file->bytes();
-  TensorReader reader(file, path);
+  TensorReader reader(files);
   Tensors tensors;
   for (wire::Reader fields = wire::open(message);
        fields.next(tensors_field, wire::Encoding::length_delimited);)
@@ -49,11 +50,11 @@ std::pair<std::string, Tensors> read_value(const std::string& path, const ValueI
     auto [name, tensor] = read_tensor(path);
     return {name, {tensor}};
   }
-  const auto file = MappedFile::open(path);
+  const ModelFiles files(path);
   return blaming(path, [&] {
     try {
-      return std::pair(std::string(wire::find(file->bytes(), name_field)),
-                       read_collection(file, path, declared_form(declared)));
+      return std::pair(std::string(wire::find(files.model()->bytes(), name_field)),
+                       read_collection(files, declared_form(declared)));
     } catch (const protozero::exception&) {
       fail("it is damaged, or is no sequence or optional");
     }
@@ -62,9 +63,8 @@ std::pair<std::string, Tensors> read_value(const std::string& path, const ValueI
 
 }  // namespace
 
-Tensors read_test_data(const std::string& model, Side side, const std::vector<std::string>& files) {
-  const auto file = MappedFile::open(model);
-  const GraphProto graph = blaming(model, [&] { return parse_model(file->bytes()).graph; });
+Tensors read_test_data(const ModelFiles& model, Side side, const std::vector<std::string>& files) {
+  const GraphProto graph = blaming(model.name(), [&] { return parse_model(model.model()->bytes()).graph; });
   const std::vector<ValueInfoProto> declared =
       side == Side::Inputs ? without_initializers(graph) : graph.output_types;
   if (files.size() != declared.size()) {

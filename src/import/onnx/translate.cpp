@@ -45,8 +45,9 @@ int64_t standard_opset(const Opsets& opsets, int64_t absent) {
 
 class Translator {
  public:
-  Translator(const ModelProto& model, TensorReader& tensors, Importer (*dialect)(const NodeProto&))
-      : model_(model), tensors_(tensors), dialect_(dialect) {}
+  Translator(const ModelProto& model, TensorReader& tensors, Importer (*dialect)(const NodeProto&),
+             const Bindings& computed_sizes)
+      : model_(model), tensors_(tensors), dialect_(dialect), symbols_(computed_sizes) {}
 
   Graph run(const ImportOptions& options) {
     Scope scope{.draft = main_, .opset = standard_opset(model_.opsets, 0)};
@@ -122,12 +123,18 @@ class Translator {
       const Type& type = results[i].type();
       check_rank(type.shape.size());
       if (is_static(type.shape)) element_count(evaluate(type.shape));
-      scope.values[node.outputs[i]] = scope.draft.known.simplified(b, results[i]);
+      scope.values[node.outputs[i]] = scope.draft.known.simplified(b, with_assumed_sizes(b, results[i]));
       if (traces_) {
         write_log(LogLevel::Info, format("{} {}: {} is {}", operator_name(node), quote(b.node_name()),
                                          quote(node.outputs[i]), to_string(type)));
       }
     }
+  }
+
+  /// For the sizes that a branch or a loop defines. Those that the host reads are assumed as they are read.
+  Value with_assumed_sizes(Builder& b, Value value) const {
+    const Dims shape = symbols_.as_assumed(b, value.shape());
+    return shape == value.shape() || is_collection(value) ? value : b.reshape(value, shape);
   }
 
   Call make_call(Builder& b, const NodeProto& node, const Scope& scope) {
@@ -182,7 +189,7 @@ class Translator {
 
 Graph translate(const ModelProto& model, TensorReader& tensors, const ImportOptions& options,
                 Importer (*dialect)(const NodeProto&)) {
-  return Translator(model, tensors, dialect).run(options);
+  return Translator(model, tensors, dialect, options.computed_sizes).run(options);
 }
 
 }  // namespace ferrule::onnx

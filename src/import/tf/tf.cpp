@@ -17,17 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_saved_model_folder(const fs::path& path) {
-  std::error_code unreadable;
-  return fs::exists(path / "saved_model.pb", unreadable) ||
-         fs::exists(path / "saved_model.pbtxt", unreadable);
-}
-
-std::shared_ptr<MappedFile> open_graph(const std::string& path) {
-  if (is_saved_model_folder(path)) fail("{}: {}", path, explain_saved_model());
-  return MappedFile::open(path);
-}
-
 Importer importer_of(const NodeProto& node) {
   const auto found = all_importers().find(node.op_type);
   return found == all_importers().end() ? nullptr : found->second;
@@ -66,25 +55,35 @@ onnx::GraphProto read_graph(const MappedFile& file, const GraphOptions& part) {
 
 }  // namespace
 
-bool is_tensorflow_file(const std::string& path) {
-  if (is_saved_model_folder(path)) return true;
-  const auto file = MappedFile::open(path);
-  const std::string_view bytes = file->bytes();
+void refuse_saved_model_folder(const std::string& path) {
+  for (const char* name : {"saved_model.pb", "saved_model.pbtxt"}) {
+    std::error_code unreadable;
+    if (fs::exists(fs::path(path) / name, unreadable)) fail("{}: {}", path, explain_saved_model());
+  }
+}
+
+bool is_tensorflow(const ModelFiles& files) {
+  const std::string_view bytes = files.model()->bytes();
   if (starts_as_graph_def(bytes) || !explain_other_form(bytes).empty()) return true;
   // Early ONNX models were named so too. They start with their IR version.
-  return path.ends_with(".pb") && !bytes.starts_with('\x08');
+  return files.name().ends_with(".pb") && !bytes.starts_with('\x08');
 }
 
-std::vector<onnx::DeclaredInput> read_inputs(const std::string& path, const GraphOptions& part) {
-  const auto file = open_graph(path);
-  return onnx::blaming(path, [&] { return onnx::declared_inputs(read_graph(*file, part)); });
+std::vector<onnx::DeclaredInput> read_inputs(const ModelFiles& files, const GraphOptions& part,
+                                             const onnx::ImportOptions& options) {
+  return onnx::blaming(files.name(),
+                       [&] { return onnx::declared_inputs(read_graph(*files.model(), part), options); });
 }
 
-Graph import_model(const std::string& path, const GraphOptions& part, const onnx::ImportOptions& options) {
-  const auto file = open_graph(path);
-  return onnx::blaming(path, [&] {
-    const onnx::ModelProto model{.graph = read_graph(*file, part), .opsets = {{"", borrowed_opset}}};
-    onnx::TensorReader tensors(file, path);
+std::vector<onnx::DeclaredInput> read_outputs(const ModelFiles& files, const GraphOptions& part) {
+  return onnx::blaming(files.name(),
+                       [&] { return onnx::declared_outputs(read_graph(*files.model(), part)); });
+}
+
+Graph import_model(const ModelFiles& files, const GraphOptions& part, const onnx::ImportOptions& options) {
+  return onnx::blaming(files.name(), [&] {
+    const onnx::ModelProto model{.graph = read_graph(*files.model(), part), .opsets = {{"", borrowed_opset}}};
+    onnx::TensorReader tensors(files);
     return onnx::translate(model, tensors, options, importer_of);
   });
 }

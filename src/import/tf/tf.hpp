@@ -14,15 +14,21 @@ struct GraphOptions {
   std::optional<bool> channels_first;
 };
 
-/// Whether the path is TensorFlow's by its contents or its name, be it a frozen graph or not.
-bool is_tensorflow_file(const std::string& path);
+/// With the recipe for freezing it.
+void refuse_saved_model_folder(const std::string& path);
 
-/// The placeholders that the outputs need, with open dimensions as symbols. Imports no node.
-std::vector<onnx::DeclaredInput> read_inputs(const std::string& path, const GraphOptions& part = {});
+/// Whether the file is TensorFlow's by its contents or its name, be it a frozen graph or not.
+bool is_tensorflow(const ModelFiles& files);
 
-/// Weights stay in the mapped file. All that is wrong with it is an InputError that starts with its path;
+/// The placeholders that the outputs need, with open dimensions as symbols. These two import no node.
+std::vector<onnx::DeclaredInput> read_inputs(const ModelFiles& files, const GraphOptions& part = {},
+                                             const onnx::ImportOptions& options = {});
+/// Their names alone.
+std::vector<onnx::DeclaredInput> read_outputs(const ModelFiles& files, const GraphOptions& part);
+
+/// Weights stay in the file. All that is wrong with it is an InputError that starts with its name;
 /// unsupported operators are listed all at once.
-Graph import_model(const std::string& path, const GraphOptions& part = {},
+Graph import_model(const ModelFiles& files, const GraphOptions& part = {},
                    const onnx::ImportOptions& options = {});
 
 /// Sorted.

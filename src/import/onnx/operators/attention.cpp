@@ -1,6 +1,7 @@
 // Attention and rotary embedding.
 #include <cmath>
 
+#include "base/undecided.hpp"
 #include "import/onnx/operators/common.hpp"
 #include "import/onnx/tensor_reader.hpp"
 
@@ -29,7 +30,7 @@ Value like_input(Builder& b, const Call& call, Value y) {
 
 double score_scale(const Call& call, Value q) {
   if (call.has("scale")) return call.real("scale", 1);
-  if (!q.dim(3).is_constant()) fail("the head size is open; give that dimension a size");
+  if (!q.dim(3).is_constant()) fail<Undecided>("the head size is open; give that dimension a size");
   return 1 / std::sqrt(static_cast<double>(q.dim(3).value()));
 }
 

@@ -2,6 +2,7 @@
 // transposes, which the layout pass cancels.
 #include <utility>
 
+#include "base/undecided.hpp"
 #include "import/onnx/operators/common.hpp"
 #include "import/onnx/operators/window_geometry.hpp"
 
@@ -91,7 +92,7 @@ Results conv_transpose(Builder& b, const Call& call) {
 /// A depthwise convolution that takes what precedes its input, and returns what will precede the next one.
 Results causal_conv(Builder& b, const Call& call) {
   const Value x = call.input(0, 3, 3), w = call.input(1, 3, 3);
-  if (!w.dim(0).is_constant()) fail("the number of channels is open; give that dimension a size");
+  if (!w.dim(0).is_constant()) fail<Undecided>("the number of channels is open; give that dimension a size");
   const int64_t dilation = expect_positive("dilation", call.integer("dilation", 1));
   const Dims state = {x.dim(0), x.dim(1), (w.dim(2) - 1) * dilation};
   expect_sizes(b, "the state's shape", state);

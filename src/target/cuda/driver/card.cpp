@@ -89,17 +89,16 @@ class Card final : public CompilingGpu, public std::enable_shared_from_this<Card
   }
 
  private:
-  Functions load(const Batch& kernels) override {
+  std::vector<Image> build(const Batch& kernels) override { return build_images(toolchain_, kernels); }
+
+  Functions load(const Image& image) override {
+    make_current();
+    CUmodule handle = nullptr;
+    FERRULE_CU(cuModuleLoadData, &handle, image.bytes.data());
+    const auto module = context_->own(handle, driver().cuModuleUnload);
     Functions functions;
-    for (const Image& image : build_images(toolchain_, kernels)) {
-      make_current();
-      CUmodule handle = nullptr;
-      FERRULE_CU(cuModuleLoadData, &handle, image.bytes.data());
-      const auto module = context_->own(handle, driver().cuModuleUnload);
-      for (const KernelSource* kernel : image.kernels) {
-        functions[kernel->name] = std::make_unique<CardFunction>(context_, module, kernel->name, properties_);
-      }
-    }
+    for (const KernelSource* kernel : image.kernels)
+      functions[kernel->name] = std::make_unique<CardFunction>(context_, module, kernel->name, properties_);
     return functions;
   }
 

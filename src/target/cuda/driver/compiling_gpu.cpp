@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/settings.hpp"
 
 namespace ferrule::cuda {
@@ -15,33 +16,68 @@ class CompilingGpu::Promised final : public Function {
     if (shape.grid[0] && shape.grid[1] && shape.grid[2]) loaded->launch(queue, shape, parameter);
   }
 
-  /// Set once.
+  // Set once.
   std::unique_ptr<const Function> loaded;
+  CodeStore::Image image;
 };
 
 std::shared_ptr<const Function> CompilingGpu::request(KernelSource source) {
   const std::scoped_lock lock(requesting_);
   const auto [entry, is_new] = functions_.try_emplace(source.name);
   if (is_new) entry->second = std::make_shared<Promised>();
-  if (!entry->second->loaded) requested_.try_emplace(entry->first, std::move(source));
+  const std::shared_ptr<CodeStore> store = CodeStore::in_use();
+  if (!entry->second->loaded) {
+    Request& request = requested_.try_emplace(entry->first, Request{std::move(source)}).first->second;
+    if (store) request.stores.insert(store);
+  } else if (store) {
+    store->keep(entry->first, entry->second->image);
+  }
   return entry->second;
 }
 
 void CompilingGpu::compile_requested() {
   const std::scoped_lock compiling(compiling_);
   std::unique_lock lock(requesting_);
-  const auto sources = std::exchange(requested_, {});
-  Batch kernels;
-  for (const auto& [name, source] : sources) {
-    // It may have been requested again while it was being compiled.
-    if (!functions_.at(name)->loaded) kernels.push_back(&source);
-  }
-  if (kernels.empty()) return;
+  const Requests requests = std::exchange(requested_, {});
   lock.unlock();
-  if (is_enabled(Setting::GpuDumpSrc)) std::fputs(translation_unit(kernels).c_str(), stderr);
-  Functions loaded = load(kernels);
+  if (const Batch missing = load_stored(requests); !missing.empty()) {
+    if (is_enabled(Setting::GpuDumpSrc)) std::fputs(translation_unit(missing).c_str(), stderr);
+    for (const Image& image : build(missing)) fulfil(image, std::make_shared<const std::string>(image.bytes));
+  }
   lock.lock();
-  for (auto& [name, function] : loaded) functions_.at(name)->loaded = std::move(function);
+  for (const auto& [name, request] : requests) {
+    for (const auto& store : request.stores) store->keep(name, functions_.at(name)->image);
+  }
+}
+
+Batch CompilingGpu::load_stored(const Requests& requests) {
+  Batch missing;
+  std::map<CodeStore::Image, Batch> by_image;
+  for (const std::scoped_lock lock(requesting_); const auto& [name, request] : requests) {
+    // It may have been requested again while it was being compiled.
+    if (functions_.at(name)->loaded) continue;
+    CodeStore::Image image;
+    for (const auto& store : request.stores) image = image ? image : store->find(name);
+    (image ? by_image[image] : missing).push_back(&request.source);
+  }
+  for (const auto& [image, kernels] : by_image) {
+    try {
+      fulfil({*image, kernels}, image);
+    } catch (const RunError& error) {
+      log(LogLevel::Warning, "saved kernels cannot be loaded, and are being rebuilt: {}", error.what());
+      missing.insert(missing.end(), kernels.begin(), kernels.end());
+    }
+  }
+  return missing;
+}
+
+void CompilingGpu::fulfil(const Image& image, const CodeStore::Image& bytes) {
+  Functions functions = load(image);
+  const std::scoped_lock lock(requesting_);
+  for (auto& [name, function] : functions) {
+    functions_.at(name)->loaded = std::move(function);
+    functions_.at(name)->image = bytes;
+  }
 }
 
 }  // namespace ferrule::cuda

@@ -157,17 +157,19 @@ class Emulator final : public CompilingGpu {
   void* native_stream(Queue& /*queue*/) const override { FERRULE_UNREACHABLE(); }
 
  private:
-  Functions load(const Batch& kernels) override {
+  std::vector<Image> build(const Batch& kernels) override {
     // The cubins are not used: making them proves that the same text compiles for a card.
     if (has_nvrtc())
       build_images(nvrtc_toolchain(emulated_properties.architecture, LogLevel::Warning), kernels);
+    return build_images(toolchain_, kernels);
+  }
+
+  Functions load(const Image& image) override {
     Functions functions;
-    for (const Image& image : build_images(toolchain_, kernels)) {
-      const auto entries = load_entries(image);
-      for (size_t i = 0; i < entries.size(); ++i) {
-        const std::string& name = image.kernels[i]->name;
-        functions[name] = std::make_unique<EmulatedFunction>(name, entries[i], heap_);
-      }
+    const auto entries = load_entries(image);
+    for (size_t i = 0; i < entries.size(); ++i) {
+      const std::string& name = image.kernels[i]->name;
+      functions[name] = std::make_unique<EmulatedFunction>(name, entries[i], heap_);
     }
     return functions;
   }

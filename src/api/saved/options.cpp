@@ -1,0 +1,121 @@
+// The numbers of fields and choices are in users' files, and never change.
+#include "api/saved/options.hpp"
+
+#include <algorithm>
+
+#include "api/saved/message.hpp"
+#include "base/settings.hpp"
+
+namespace ferrule::saved {
+namespace {
+
+enum OptionField : uint32_t {
+  ModelFormat = 1,
+  TargetChoice,
+  Precision,
+  NarrowIo,
+  FastMath,
+  Threads,
+  ExhaustiveTune,
+  InputShape,
+  DimParam,
+  OpenRange,
+  TfOutput,
+  TfLayout,
+};
+enum SizeField : uint32_t { Least = 1, Most, Symbol };
+enum NamedField : uint32_t { Name = 1, Size };
+
+constexpr std::array formats = {Source::Format::Onnx, Source::Format::TensorFlow};
+constexpr std::array targets = {TargetKind::Best, TargetKind::Ref, TargetKind::Cpu, TargetKind::Gpu,
+                                TargetKind::Emulated};
+constexpr std::array<std::optional<DType>, 3> precisions = {std::nullopt, DType::F16, DType::BF16};
+constexpr std::array<std::optional<bool>, 3> channels_first = {std::nullopt, false, true};
+constexpr int64_t most_threads = 1 << 16;
+
+int64_t code_of(const auto& value, const auto& values) {
+  const auto found = std::ranges::find(values, value);
+  FERRULE_ASSERT(found != values.end());
+  return found - values.begin();
+}
+
+MessageWriter encode_range(Interval range) {
+  return MessageWriter().number(Least, range.min).number(Most, range.max);
+}
+
+MessageWriter encode_sizes(const std::string& name, const Dims& sizes) {
+  MessageWriter message;
+  message.text(Name, name);
+  for (const Dim size : sizes) {
+    if (!size.is_constant() && !size.is_symbol())
+      fail("{} has the size {}, and a formula cannot be saved", quote(name), to_string(size));
+    MessageWriter encoded = encode_range(size.bounds());
+    message.message(Size, size.is_symbol() ? encoded.text(Symbol, size.symbol_name()) : encoded);
+  }
+  return message;
+}
+
+Interval decode_range(const Message& size) {
+  const Interval range = {size.number(Least), size.number(Most)};
+  if (range.min < 0 || range.max < range.min) fail_damaged("a size in it is out of range");
+  return range;
+}
+
+Dim decode_size(std::string_view bytes) {
+  const Message size(bytes, Symbol);
+  const Interval range = decode_range(size);
+  return size.has_text(Symbol) ? Dim::symbol(size.text(Symbol), range) : range.min;
+}
+
+}  // namespace
+
+std::string encode_options(const Source& source) {
+  const CompileOptions& compile = source.compile;
+  MessageWriter message;
+  message.number(ModelFormat, code_of(source.format, formats))
+      .number(TargetChoice, code_of(compile.target, targets))
+      .number(Precision, code_of(compile.precision, precisions))
+      .number(NarrowIo, int{compile.narrow_io})
+      .number(FastMath, int{compile.fast_math})
+      .number(Threads, compile.threads)
+      .number(ExhaustiveTune, int{compile.exhaustive_tune})
+      .message(OpenRange, encode_range(source.import.open_dims))
+      .number(TfLayout, code_of(source.tf.channels_first, channels_first));
+  for (const auto& [name, shape] : source.import.input_shapes)
+    message.message(InputShape, encode_sizes(name, shape));
+  for (const auto& [name, size] : source.import.dim_params)
+    message.message(DimParam, encode_sizes(name, {size}));
+  for (const std::string& output : source.tf.outputs) message.text(TfOutput, output);
+  return message.bytes();
+}
+
+void decode_options(std::string_view bytes, Source& source) {
+  const Message message(bytes, TfLayout);
+  const int64_t threads = message.number(Threads);
+  if (threads < 0 || threads > most_threads) fail_damaged("its number of threads is out of range");
+  source.format = message.choice(ModelFormat, formats);
+  source.compile = {.target = message.choice(TargetChoice, targets),
+                    .precision = message.choice(Precision, precisions),
+                    .narrow_io = message.number(NarrowIo) != 0,
+                    .fast_math = message.number(FastMath) != 0,
+                    .threads = static_cast<int>(threads),
+                    .exhaustive_tune = message.number(ExhaustiveTune) != 0};
+  // A program for a GPU still runs where there is none.
+  if (source.compile.target == TargetKind::Gpu && !is_enabled(Setting::GpuEmulate))
+    source.compile.target = TargetKind::Best;
+
+  source.import.open_dims = decode_range({message.text(OpenRange), Most});
+  for (const std::string_view entry : message.texts(InputShape)) {
+    const Message named(entry, Size);
+    Dims& shape = source.import.input_shapes[std::string(named.text(Name))];
+    for (const std::string_view size : named.texts(Size)) shape.push_back(decode_size(size));
+  }
+  for (const std::string_view entry : message.texts(DimParam)) {
+    const Message named(entry, Size);
+    source.import.dim_params[std::string(named.text(Name))] = decode_size(named.text(Size));
+  }
+  for (const std::string_view output : message.texts(TfOutput)) source.tf.outputs.emplace_back(output);
+  source.tf.channels_first = message.choice(TfLayout, channels_first);
+}
+
+}  // namespace ferrule::saved

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "api/source.hpp"
+
+namespace ferrule::saved {
+
+/// All of a source's options but its inputs' values, for which a loaded program compiles as it needs to.
+std::string encode_options(const Source& source);
+void decode_options(std::string_view bytes, Source& source);
+
+}  // namespace ferrule::saved
