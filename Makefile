@@ -1,11 +1,12 @@
 .DEFAULT_GOAL := help
-.PHONY: help setup build demo test test-long lint format
+.PHONY: help setup build demo test test-long coverage lint format
 .NOTPARALLEL:
 
 PYTHON := .deps/venv/bin/python
 # The path reaches the script as an environment variable, so it may hold any character.
 export DEMO_MODEL := $(if $(findstring command,$(origin MODEL)),$(value MODEL))
 unexport MODEL
+export COVERAGE_BASE := $(if $(findstring command,$(origin BASE)),$(value BASE))
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -31,6 +32,9 @@ test-long: ## Run trained models, sanitizers and fuzzers (installs PyTorch and T
 	$(PYTHON) -m pytest tests/long
 	@scripts/sanitize
 	@scripts/fuzz
+
+coverage: ## Measure the line coverage of host code, and of the lines changed since BASE=commit (main)
+	@scripts/coverage "$$COVERAGE_BASE"
 
 lint: ## Check formatting, layering, clang-tidy, ruff and mypy
 	@scripts/lint

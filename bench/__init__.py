@@ -1,1 +1,7 @@
-"""Ferrule beside its peers. `python -m bench.gpu` and `python -m bench.cpu` produce the figures."""
+"""Developers' benchmarks, on top of this checkout's `ferrule_bench`."""
+
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "python"))

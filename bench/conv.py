@@ -5,7 +5,6 @@ channels last, on random data, and report the mean of calls issued back to back,
 Speed is the peer's time over Ferrule's. The error is that of `ferrule convbfp16`'s own check.
 """
 
-import argparse
 import re
 import sys
 import tempfile
@@ -15,9 +14,11 @@ from dataclasses import dataclass
 
 import torch
 
-from bench.harness import add_round, base_parser
-from bench.perf import Ferrule
-from bench.results import Figures, Results
+from bench.figures import Figures, Record, add_round
+from bench.harness import figures_parser
+from ferrule_bench.command import Ferrule
+from ferrule_bench.machine import Machine
+from ferrule_bench.options import build_of
 
 COLUMNS = {
     "Find s": "{find_s:.2f}",
@@ -97,12 +98,10 @@ def cold_figures(listing: str) -> Figures:
     }
 
 
-def compare(name: str, direction: str, options: argparse.Namespace, results: Results) -> None:
+def compare(name: str, direction: str, ferrule: Ferrule, device: str, rounds: int, record: Record) -> None:
     layer, label = LAYERS[name], f"{name} {direction}"
-    ferrule = Ferrule(options.ferrule, [f"--{options.device}"], options.timeout)
-    device = {"gpu": "cuda", "cpu": "cpu"}[options.device]
     with (
-        results.step(label, "both sides") as figures,
+        record.step(label, "both sides") as figures,
         tempfile.TemporaryDirectory() as own,
         tempfile.TemporaryDirectory() as empty,
     ):
@@ -113,11 +112,12 @@ def compare(name: str, direction: str, options: argparse.Namespace, results: Res
         figures["peer_search_s"] = mean_ms(call, 1, device) / 1000
         figures["peer"] = {"torch": str(torch.__version__), "cudnn": torch.backends.cudnn.version()}
         torch.cuda.empty_cache()
-        for turn in range(options.rounds):
+        for turn in range(rounds):
             words = [*layer.words(direction), "-V", "0" if turn else "1"]
-            listing = ferrule.run("convbfp16", words, environment).listing
+            done = ferrule.with_variables(**environment).on_target("convbfp16", *words)
+            listing = done.stderr + done.stdout
             if turn == 0:
-                results.listings[label] = listing
+                record.listings[label] = listing
                 figures |= cold_figures(listing)
             add_round(figures, "ferrule", [float(found_in(listing, r"Elapsed: (\S+) ms"))])
             call()
@@ -125,15 +125,18 @@ def compare(name: str, direction: str, options: argparse.Namespace, results: Res
 
 
 def main() -> int:
-    parser = base_parser(__doc__, LAYERS, ["A", "B"], rounds=3)
-    parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu", help="cpu tests this script")
+    parser = figures_parser(__doc__, ["A", "B"], rounds=3)
     options = parser.parse_args()
+    if unknown := set(options.rows) - LAYERS.keys():
+        parser.error(f"no layer is called {min(unknown)}; the layers are {', '.join(LAYERS)}")
+    ferrule = build_of(options, Machine())
+    device = "cuda" if ferrule.target_and_device()[0] == "gpu" else "cpu"
     torch.backends.cudnn.benchmark = torch.backends.cudnn.deterministic = True
-    results = Results(options.out, "conv")
+    record = Record(options.out, "conv")
     for name in dict.fromkeys(options.rows):
         for direction in DIRECTIONS:
-            compare(name, direction, options, results)
-    return results.finish(COLUMNS)
+            compare(name, direction, ferrule, device, options.rounds, record)
+    return record.finish(COLUMNS)
 
 
 if __name__ == "__main__":

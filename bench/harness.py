@@ -1,80 +1,45 @@
-"""What the benchmarks share: their options, and the comparison of the two sides."""
+"""The options that the benchmarks share."""
 
 import argparse
-import statistics
-from collections.abc import Collection
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
-from bench.accuracy import judge, spot_sample
-from bench.data import Array
-from bench.files import DEFAULT_PREPARED, ROOT, RowFiles
-from bench.results import Figures
-from bench.rows import ROWS
+from bench import ROOT
+from ferrule_bench import options as flags
+from ferrule_bench.cases import Case, Store
+from ferrule_bench.command import Ferrule
+from ferrule_bench.errors import UsageError
+from ferrule_bench.machine import Machine
+from ferrule_bench.zoo import rows_called
 
 
-def absolute(path: str) -> Path:
-    return Path(path).resolve()
-
-
-def built_command(path: str) -> Path:
-    if not Path(path).exists():
-        raise argparse.ArgumentTypeError(f"{path} is missing: run `make build`")
-    return absolute(path)
-
-
-def base_parser(
-    description: str | None, known: Collection[str], rows: list[str], rounds: int
-) -> argparse.ArgumentParser:
-    def known_row(name: str) -> str:
-        if name not in known:
-            raise argparse.ArgumentTypeError(f"no row is called {name}; the rows are {', '.join(known)}")
-        return name
-
+def base_parser(description: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
-    add = parser.add_argument
-    add("rows", nargs="*", type=known_row, metavar="ROW", default=rows, help=f"default: {' '.join(rows)}")
-    add("--ferrule", type=built_command, default=str(ROOT / "build/bin/ferrule"), help="the command to time")
-    add("--out", type=absolute, default=ROOT / "build/bench", help="for the JSON, table and listings")
-    add("--rounds", type=int, default=rounds, help="how often the two sides take turns")
-    add("--timeout", type=float, default=120, help="seconds allowed to one run of Ferrule")
+    flags.add_build_flags(parser, default=str(ROOT))
     return parser
 
 
-def make_parser(description: str | None, rows: list[str], rounds: int) -> argparse.ArgumentParser:
-    """For a benchmark whose rows are networks."""
-    parser = base_parser(description, ROWS, rows, rounds)
+def figures_parser(description: str | None, rows: list[str], rounds: int) -> argparse.ArgumentParser:
+    parser = base_parser(description)
     add = parser.add_argument
-    add("--prepared", type=absolute, default=DEFAULT_PREPARED, help="graphs; missing ones are exported")
-    add("--work", type=absolute, default=ROOT / "build/bench/work", help="for gigabytes of weights")
+    add("rows", nargs="*", metavar="ROW", default=rows, help=f"default: {' '.join(rows)}")
+    add("--out", type=flags.absolute, default=ROOT / "build/bench", help="for the JSON, table and listings")
+    add("--rounds", type=flags.at_least(0), default=rounds, help="how often the two sides take turns")
     return parser
 
 
-def write_files(options: argparse.Namespace) -> list[RowFiles]:
-    rows = [RowFiles(ROWS[name], options.prepared, options.work) for name in dict.fromkeys(options.rows)]
-    for files in rows:
-        files.write()
-    return rows
-
-
-def add_round(figures: Figures, side: str, samples_ms: list[float]) -> None:
-    """A side's figure is the median of its rounds' medians."""
-    rounds = figures.setdefault(f"{side}_rounds_ms", [])
-    rounds.append(statistics.median(samples_ms))
-    figures[f"{side}_ms"] = statistics.median(rounds)
-    if "ferrule_ms" in figures and "peer_ms" in figures:
-        figures["speed"] = figures["peer_ms"] / figures["ferrule_ms"]
-
-
-def judge_against_pytorch(files: RowFiles, output: Array, bound: float) -> Figures:
-    timed, other = (
-        np.load(files.path(f"{name}.reference.npy"), mmap_mode="r") for name in ("timed", "other")
-    )
-    return judge(output, timed, other, bound)
-
-
-def judge_against_spots(files: RowFiles, output: Array, bound: float) -> Figures:
-    """Needs no PyTorch: the samples were stored with the prepared graph."""
-    spots = np.load(files.prepared / "spots.npz")
-    return judge(spot_sample(output), spots["timed"], spots["other"], bound)
+def start_on_zoo(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, Ferrule, str, list[Case]]:
+    """Parses the command line and writes the rows' models. The text is the target."""
+    flags.add_store_flags(parser)
+    options, machine = parser.parse_args(), Machine()
+    store = Store(options.prepared, options.work)
+    try:
+        ferrule = flags.build_of(options, machine)
+        target, _ = ferrule.target_and_device()
+        cases = [
+            store.case(row) for name in options.rows for row in rows_called(name) if row.precision != "int8"
+        ]
+    except UsageError as error:
+        parser.error(str(error))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda case: store.write(case, machine), cases))
+    return options, ferrule, target, cases

@@ -6,10 +6,8 @@ also generates the input, so its bytes are subtracted, and a column has the stag
 """
 
 import argparse
-import json
 import math
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -20,17 +18,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from bench.files import ROOT
-from bench.harness import built_command
+from bench.harness import base_parser
+from ferrule_bench.errors import RowError
+from ferrule_bench.machine import Machine
 
-# A child starts with its parent's peak memory, so it is started from a small process.
-MEASURE = """
-import json, resource, subprocess, sys
-done = subprocess.run(sys.argv[2:], timeout=float(sys.argv[1]), stdout=subprocess.DEVNULL)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(json.dumps([used.ru_utime + used.ru_stime, used.ru_maxrss * 1024]))
-sys.exit(done.returncode)
-"""
 OPEN_SESSION = "import sys, onnxruntime; onnxruntime.InferenceSession(sys.argv[1])"
 WIDTH = 16
 
@@ -133,15 +124,13 @@ GRAPHS: dict[str, Callable[[int], Model]] = {
 
 def measure(command: list[str | Path], timeout: float) -> dict[str, float]:
     """Empty if the command fails or runs out of time."""
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", MEASURE, str(timeout), *command], capture_output=True, text=True
-    )
-    if done.returncode != 0:
-        print(done.stderr.splitlines()[-1:], file=sys.stderr)
+    try:
+        done = Machine().run(Path(command[0]).name, list(map(str, command)), {}, timeout)
+    except RowError as error:
+        print(str(error).splitlines()[0], file=sys.stderr)
         return {}
-    seconds, peak = json.loads(done.stdout)
     stages = re.findall(r"(?:import|compile|bind) ([\d.]+)ms", done.stderr)
-    return {"s": seconds, "mb": peak / 1e6, "stages_ms": sum(map(float, stages))}
+    return {"s": done.cpu_s, "mb": done.peak_bytes / 1e6, "stages_ms": sum(map(float, stages))}
 
 
 def shown(figures: dict[str, float], first: dict[str, float], key: str) -> str:
@@ -158,7 +147,8 @@ def measure_row(name: str, options: argparse.Namespace, path: Path) -> bool:
     for size in options.sides if name == "image" else options.nodes:
         model = GRAPHS[name](size)
         model.save(path)
-        ours.append(measure([options.ferrule, "compile", path, f"--{options.device}"], options.timeout))
+        flags = [f"--{options.target}", f"--threads={options.threads}"]
+        ours.append(measure([options.ferrule, "compile", path, *flags], options.timeout))
         if ours[-1]:
             ours[-1]["mb"] -= 4 * math.prod(model.shape) / 1e6
         peers.append(
@@ -171,13 +161,11 @@ def measure_row(name: str, options: argparse.Namespace, path: Path) -> bool:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = base_parser(__doc__)
+    parser.set_defaults(target="cpu")
     parser.add_argument("--rows", nargs="+", choices=GRAPHS, default=list(GRAPHS))
-    parser.add_argument("--ferrule", type=built_command, default=str(ROOT / "build/bin/ferrule"))
-    parser.add_argument("--timeout", type=float, default=120, help="seconds allowed to one process")
     parser.add_argument("--nodes", type=int, nargs="+", default=[5_000, 50_000])
     parser.add_argument("--sides", type=int, nargs="+", default=[256, 4096], help="of the image")
-    parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
     parser.add_argument("--no-peer", action="store_true", help="leave out ONNX Runtime")
     options = parser.parse_args()
     print("| Graph | Size | s | MB | Import, compile and bind ms | ONNX Runtime s | ONNX Runtime MB |")

@@ -6,17 +6,15 @@ time over the static one's. The error is the open program's, against stored samp
 """
 
 import argparse
-import dataclasses
 import random
 import statistics
 import sys
 
-from bench.accuracy import FP16_BOUND
-from bench.files import RowFiles
-from bench.harness import add_round, judge_against_spots, make_parser, write_files
-from bench.perf import Ferrule
-from bench.results import Results
-from bench.rows import SHAPE_ROWS
+from bench.figures import Record, add_check, add_round
+from bench.harness import figures_parser, start_on_zoo
+from ferrule_bench.accuracy import judge_by_samples
+from ferrule_bench.cases import Case
+from ferrule_bench.command import Ferrule
 
 LONGEST = 512
 COLUMNS = {
@@ -28,33 +26,30 @@ COLUMNS = {
 }
 
 
-def measure(files: RowFiles, options: argparse.Namespace, results: Results) -> None:
-    row = files.row
-    lengths = random.Random(0).sample([n for n in range(1, LONGEST + 1) if n != row.network.size], 50)
-    static = Ferrule(options.ferrule, [f"--{options.device}"], options.timeout)
+def measure(case: Case, static: Ferrule, target: str, options: argparse.Namespace, record: Record) -> None:
+    own_length, iterations = case.inputs[0].shape[1], case.iterations_on(target, options.threads)
+    lengths = random.Random(0).sample([n for n in range(1, LONGEST + 1) if n != own_length], 50)
     flags = ["--dim-param", "@length", f"{{min:1,max:{LONGEST}}}", "--bind-at", "@length", *map(str, lengths)]
-    for_any_length = dataclasses.replace(static, flags=static.flags + flags)
-    with results.step(row.name, "both programs") as figures:
+    with record.step(case.name, "both programs") as figures:
         binds = figures["binds_ms"] = []
         for _ in range(options.rounds):
-            add_round(figures, "static", static.perf(files, row.iterations, {}).report["samples_ms"])
-            perf = for_any_length.perf(files, row.iterations, {})
+            add_round(figures, "static", static.perf(case, iterations).report["samples_ms"])
+            perf = static.with_flags(*flags).perf(case, iterations)
             add_round(figures, "open", perf.report["samples_ms"])
+            add_check(figures, judge_by_samples(case, perf.outputs, case.is_strict_on(target)))
             binds += [bind["ms"] for bind in perf.report["binds"]]
-        results.add_perf(row.name, perf)
-        figures |= judge_against_spots(files, perf.output, FP16_BOUND)
+            record.add_perf(case.name, perf)
         figures["median_bind_ms"], figures["slowest_bind_ms"] = statistics.median(binds), max(binds)
         figures["cost"] = figures["open_ms"] / figures["static_ms"]
 
 
 def main() -> int:
-    parser = make_parser(__doc__, SHAPE_ROWS, rounds=2)
-    parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
-    options = parser.parse_args()
-    results = Results(options.out, "shapes")
-    for files in write_files(options):
-        measure(files, options, results)
-    return results.finish(COLUMNS)
+    parser = figures_parser(__doc__, ["bert-base-open_1_fp16", "bert-base-open_16_fp16"], rounds=2)
+    options, ferrule, target, cases = start_on_zoo(parser)
+    record = Record(options.out, "shapes")
+    for case in cases:
+        measure(case, ferrule, target, options, record)
+    return record.finish(COLUMNS)
 
 
 if __name__ == "__main__":

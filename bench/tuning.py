@@ -1,8 +1,8 @@
 """Each row with no database beside the same row after `ferrule tune`, the two taking turns. No PyTorch.
 
 Speed is the untuned time over the tuned. Both outputs are checked against stored samples, and the worse error
-is shown. The shipped database is left out, so OUT/tuning-db ends up with all that the rows need, ready for
-`ferrule db export`. A database that is already there is added to.
+is shown. `--rounds 0` only tunes. The shipped database is left out, so OUT/tuning.tsv ends up with all that
+the rows need, ready for data/tuning. A database that is already in OUT/tuning-db is added to.
 """
 
 import argparse
@@ -11,13 +11,13 @@ import re
 import sys
 import tempfile
 import time
+from pathlib import Path
 
-from bench.accuracy import FP16_BOUND, FP32_BOUND
-from bench.files import RowFiles
-from bench.harness import add_round, judge_against_spots, make_parser, write_files
-from bench.perf import Ferrule, model_words
-from bench.results import Results
-from bench.rows import GPU_ROWS
+from bench.figures import Record, add_check, add_round
+from bench.harness import figures_parser, start_on_zoo
+from ferrule_bench.accuracy import judge_by_samples
+from ferrule_bench.cases import Case
+from ferrule_bench.command import Ferrule
 
 COLUMNS = {
     "Untuned ms": "{peer_ms:.3f}",
@@ -28,42 +28,38 @@ COLUMNS = {
 }
 
 
-def compare(files: RowFiles, options: argparse.Namespace, results: Results) -> None:
-    row = files.row
-    ferrule = Ferrule(options.ferrule, [f"--{options.device}"], options.timeout)
-    bound = FP16_BOUND if row.half or options.device == "gpu" else FP32_BOUND
-    with results.step(row.name, "untuned and tuned") as figures, tempfile.TemporaryDirectory() as empty:
-        tuned = {"FERRULE_USER_DB_PATH": str(options.out / "tuning-db"), "FERRULE_SYSTEM_DB_PATH": empty}
+def compare(case: Case, ferrule: Ferrule, target: str, options: argparse.Namespace, record: Record) -> None:
+    with record.step(case.name, "tuned") as figures, tempfile.TemporaryDirectory() as folder:
         tuner = dataclasses.replace(ferrule, timeout_s=options.timeout + options.budget)
-        words = [*model_words(files), "--budget", str(options.budget)]
+        words = [*case.words("timed", Path(folder)), "--budget", str(options.budget)]
         start = time.perf_counter()
-        listing = tuner.run("tune", words, tuned | {"FERRULE_TRACE_BENCHMARKING": "1"}).listing
+        done = tuner.with_variables(FERRULE_TRACE_BENCHMARKING="1").on_target("tune", *words)
         figures["tuning_s"] = time.perf_counter() - start
+        listing = record.listings[f"{case.name}: tune"] = done.stderr + done.stdout
         figures["timed"] = sum(map(int, re.findall(r"(\d+) timed in", listing)))
-        results.listings[f"{row.name}: tune"] = listing
 
-        verdicts = []
+        sides = {"peer": ferrule.with_variables(FERRULE_DISABLE_FIND_DB="1"), "ferrule": ferrule}
         for _ in range(options.rounds):
-            untuned = ferrule.perf(files, row.iterations, {"FERRULE_DISABLE_FIND_DB": "1"})
-            verdicts.append(judge_against_spots(files, untuned.output, bound))
-            add_round(figures, "peer", untuned.report["samples_ms"])
-            results.listings[f"{row.name}: untuned"] = untuned.listing
-            perf = ferrule.perf(files, row.iterations, tuned)
-            verdicts.append(judge_against_spots(files, perf.output, bound))
-            add_round(figures, "ferrule", perf.report["samples_ms"])
-            results.add_perf(row.name, perf)
-        figures |= max(verdicts, key=lambda verdict: (not verdict["accurate"], verdict["error"]))
+            for side, build in sides.items():
+                perf = build.perf(case, case.iterations_on(target, options.threads))
+                add_check(figures, judge_by_samples(case, perf.outputs, case.is_strict_on(target)))
+                add_round(figures, side, perf.report["samples_ms"])
+                record.listings[f"{case.name}: {'untuned' if side == 'peer' else 'tuned'}"] = perf.listing
+                figures |= {"device": perf.report["device"], "search_ms": perf.report["setup_ms"]["search"]}
 
 
 def main() -> int:
-    parser = make_parser(__doc__, GPU_ROWS, rounds=2)
-    parser.add_argument("--device", choices=["gpu", "cpu"], default="gpu")
+    parser = figures_parser(__doc__, ["table"], rounds=2)
     parser.add_argument("--budget", type=float, default=20, help="seconds of tuning for each row")
-    options = parser.parse_args()
-    results = Results(options.out, "tuning")
-    for files in write_files(options):
-        compare(files, options, results)
-    return results.finish(COLUMNS)
+    options, ferrule, target, cases = start_on_zoo(parser)
+    record = Record(options.out, "tuning")
+    with tempfile.TemporaryDirectory() as empty:
+        database = str(options.out / "tuning-db")
+        ferrule = ferrule.with_variables(FERRULE_USER_DB_PATH=database, FERRULE_SYSTEM_DB_PATH=empty)
+        for case in cases:
+            compare(case, ferrule, target, options, record)
+            ferrule.call("db", "export", str(options.out / "tuning.tsv"))
+    return record.finish(COLUMNS)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 
-from bench.accuracy import rms_error
+from ferrule_bench.metric import rms_error
 
 STRICT_BOUND = 1e-5  # For fp32 on both sides, where only the order of sums differs.
 CAT_CLASSES = range(281, 286)  # ImageNet's tabby, tiger, Persian, Siamese and Egyptian cats.

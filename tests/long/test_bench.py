@@ -1,4 +1,4 @@
-"""The benchmark commands, end to end on tiny rows. No time is judged."""
+"""The benchmarks with PyTorch and TensorFlow, from the export on, on toy rows. No time is judged."""
 
 import json
 import subprocess
@@ -6,29 +6,59 @@ import sys
 
 import pytest
 
+from ferrule_bench.metric import FP32_BOUND
+from ferrule_bench.zoo import ROWS
+from tests.long.conftest import FOLDER
+from tests.python.bench_support import measure
 from tests.python.conftest import BINARY, ROOT
 
-
-@pytest.fixture(scope="module")
-def bench(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("bench")
-
-    def run(name, *args, status=0):
-        wanted = ["out"] if name == "conv" else ["prepared", "work", "out"]
-        places = [f"--{place}={folder / place}" for place in wanted]
-        command = [sys.executable, "-m", f"bench.{name}", f"--ferrule={BINARY}", "--rounds=1", *places, *args]
-        assert subprocess.run(command, cwd=ROOT, check=False).returncode == status
-        return json.loads((folder / f"out/{name}.json").read_text())
-
-    return run
+PREPARED = FOLDER / "zoo"
+TARGETS = ["--cpu", pytest.param("--gpu", marks=pytest.mark.gpu)]
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_beside_torch_compile(bench, device):
-    [row] = bench("gpu", "tiny-bert", "--device", device)
-    assert row["accurate"]
-    assert row["peer"]["error"] <= row["bound"]
-    assert row["speed"] == row["peer_ms"] / row["ferrule_ms"]
+def developers(name, folder, *words):
+    places = [] if name == "conv" else [f"--prepared={PREPARED}", f"--work={folder}"]
+    command = [sys.executable, "-m", f"bench.{name}", f"--ferrule={BINARY}", "--rounds=1", f"--out={folder}"]
+    subprocess.run([*command, *places, *words], cwd=ROOT, check=True)
+    return json.loads((folder / f"{name}.json").read_text())
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", ["toy-resnet_fp16", "toy-bert-tf", "toy-llama-decode"])
+def test_beside_torch_compile(tmp_path, name, target):
+    _, (row,) = measure("run", tmp_path, name, "--peer=pytorch", prepared=PREPARED, target=target)
+    assert row.status == "ok" and row.peer.name == "torch.compile"
+    assert row.peer.error < 1e-3  # What is timed computes the same thing.
+
+
+def test_a_frozen_graph_beside_tensorflow(tmp_path):
+    _, (row,) = measure("run", tmp_path, "toy-bert-tf", prepared=PREPARED)
+    assert row.peer.name == "TensorFlow"
+    assert {check.name: check.bound for check in row.checks} == dict.fromkeys(
+        ["timed inputs", "padded inputs"], FP32_BOUND
+    )
+
+
+def test_a_translated_classifier_agrees_with_its_twin(tmp_path):
+    _, (row,) = measure(
+        "accuracy", tmp_path, "slim-mobilenet", "--batch=2", "--peer=pytorch", prepared=PREPARED
+    )
+    assert row.worst_check.error < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("unet", 865_910_724),
+        ("yolov5s", 7_235_389),
+        ("tinyllama", 1_100_048_384),
+        ("vicuna-fastchat", 6_738_415_616),
+    ],
+)
+def test_networks_written_here_have_the_published_number_of_parameters(name, published):
+    from ferrule_bench.networks.loading import build_empty
+
+    assert sum(tensor.numel() for tensor in build_empty(ROWS[name].network).parameters()) == published
 
 
 def test_scaling():
@@ -39,44 +69,24 @@ def test_scaling():
     assert "| fan_out | 100 |" in table and "| - |" not in table
 
 
-def test_variants_without_a_peer(bench):
-    rows = bench(
-        "gpu", "tiny-resnet_fp16", "--device=cpu", "--no-peer", "--warm", "--variant=FERRULE_DISABLE_CACHE=1"
-    )
-    assert [row["accurate"] for row in rows] == [True, True]
-
-
-def test_a_failed_run_is_reported_and_the_others_are_kept(bench):
-    good, bad = bench(
-        "gpu", "tiny-bert", "--device=cpu", "--no-peer", "--variant=FERRULE_REWRITE_BUDGET=many", status=1
-    )
-    assert good["accurate"]
-    assert "FERRULE_REWRITE_BUDGET" in bad["failures"]["Ferrule"]
-
-
-def test_beside_onnx_runtime(bench):
-    [row] = bench("cpu", "tiny-bert")
-    assert row["accurate"]
-    assert row["weight_bytes"] < row["peak_bytes"] < row["limit_bytes"]
-
-
-@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def test_convolution_find_beside_pytorch(bench, device):
-    rows = bench("conv", "tiny", "--device", device, "--rounds=2")
+@pytest.mark.parametrize("target", TARGETS)
+def test_convolution_find_beside_pytorch(tmp_path, target):
+    rows = developers("conv", tmp_path, "tiny", target, "--rounds=2")
     assert [row["row"] for row in rows] == ["tiny forward", "tiny data", "tiny weights"]
     for row in rows:
         assert row["accurate"] and row["timed"] > 0 and row["solver"].startswith("Conv")
         assert len(row["ferrule_rounds_ms"]) == len(row["peer_rounds_ms"]) == 2
 
 
-def test_tuned_beside_untuned(bench):
-    [row] = bench("tuning", "tiny-bert", "--device=cpu", "--budget=2")
+def test_tuned_beside_untuned(tmp_path):
+    [row] = developers("tuning", tmp_path, "toy-bert", "--cpu", "--budget=2")
     assert row["accurate"]
-    assert row["timed"] > 0 == row["setup_ms"]["search"]
+    assert row["timed"] > 0 == row["search_ms"]
+    assert len((tmp_path / "tuning.tsv").read_text().splitlines()) > 2
 
 
-def test_open_length_beside_static(bench):
-    [row] = bench("shapes", "tiny-bert-open", "--device=cpu")
+def test_open_length_beside_static(tmp_path):
+    [row] = developers("shapes", tmp_path, "toy-bert", "--cpu")
     assert row["accurate"]
     assert len(row["binds_ms"]) == 50
     assert row["cost"] == row["open_ms"] / row["static_ms"]

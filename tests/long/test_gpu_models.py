@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from bench.accuracy import FP16_BOUND
+from ferrule_bench.metric import FP16_BOUND
 from tests.long.inputs import (
     CAT_CLASSES,
     STRICT_BOUND,

@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 from onnx import helper
 
-from bench.accuracy import rms_error
+from ferrule_bench.metric import rms_error
 from tests.long.inputs import (
     CAT_CLASSES,
     STRICT_BOUND,

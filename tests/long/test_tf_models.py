@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from bench.accuracy import rms_error
+from ferrule_bench.metric import rms_error
 from tests.long.conftest import FOLDER, ROOT
 from tests.long.inputs import STRICT_BOUND
 from tests.python.tf_cases import data_sets, run, wrong_outputs

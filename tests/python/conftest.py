@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import subprocess
+import sys
 import tempfile
 import zlib
 from pathlib import Path
@@ -13,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("FERRULE_TEST_BINARY", ROOT / "build/bin/ferrule")).resolve()
+sys.path.append(str(ROOT / "python"))  # For ferrule_bench. Last, so that it hides no built package.
 CONFIG_HOMES = tempfile.TemporaryDirectory(prefix="ferrule-test-")
 
 

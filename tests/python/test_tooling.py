@@ -1,12 +1,8 @@
-"""The project's own checks: the layer rule, clang-tidy's cache key, and the benchmark's data and metric."""
+"""The project's own checks: the layer rule, clang-tidy's cache key and the coverage report."""
 
-import math
+import json
 
-import numpy as np
-import pytest
-
-from bench import accuracy, data, rows
-from scripts import check_layers, tidy
+from scripts import check_layers, coverage_report, tidy
 
 
 def write_tree(root, files):
@@ -40,27 +36,17 @@ def test_tidy_key_follows_headers_flags_and_version(tmp_path):
     assert unit.key("22") != key
 
 
-def test_error_is_rms_over_the_largest_magnitude():
-    assert accuracy.rms_error(np.array([1.0, -4.0]), np.array([1.0, -2.0])) == pytest.approx(math.sqrt(2) / 4)
-    assert accuracy.rms_error(np.zeros(3), np.zeros(3)) == 0
-    assert accuracy.rms_error(np.array([np.nan, 1]), np.ones(2)) == math.inf
+def test_coverage_counts_a_line_once_and_gpu_files_apart(tmp_path):
+    def entry(name, *counts):
+        return {"file": name, "lines": [{"line_number": line, "count": count} for line, count in counts]}
 
-
-def test_a_bound_that_accepts_another_answer_proves_nothing():
-    output = np.ones(4)
-    assert accuracy.judge(output, output, 2 * output, 0.01)["accurate"]
-    assert not accuracy.judge(output, output, 1.001 * output, 0.01)["accurate"]
-    assert not accuracy.judge(output, 1.1 * output, 2 * output, 0.01)["accurate"]
-
-
-def test_weights_are_normal_and_keyed_by_name():
-    weights = data.normal("fc.weight", 100_001, 0.5)
-    assert (weights.mean(), weights.std()) == pytest.approx((0, 0.5), abs=0.01)
-    assert np.array_equal(weights, data.normal("fc.weight", 100_001, 0.5))
-    assert abs(np.corrcoef(weights, data.normal("fc.bias", 100_001))[0, 1]) < 0.02
-
-
-@pytest.mark.parametrize("network", [rows.RESNET50, rows.BERT_BASE_128, rows.DISTILGPT2])
-def test_the_first_input_is_the_same_at_every_batch(network):
-    alone, among_others = data.inputs_for(network, 1), data.inputs_for(network, 3)
-    assert all(np.array_equal(alone[name][0], among_others[name][0]) for name in alone)
+    template = entry("src/base/a.hpp", (1, 0), (1, 5), (2, 1), (3, 0))
+    card = entry("src/target/cuda/driver/card.cpp", (1, 0))
+    (tmp_path / "lines.json").write_text(json.dumps({"files": [template, card]}))
+    files, changed = coverage_report.files_of(tmp_path / "lines.json"), coverage_report.File("abc", 1, 2)
+    text, is_met = coverage_report.summarise(files, changed)
+    assert (
+        not is_met and "**66.6% (2 of 3 lines)**, below" in text and "abc: **50.0% (1 of 2 lines)**" in text
+    )
+    assert "card.cpp" in text.partition("Only a GPU")[2]
+    assert coverage_report.summarise([*files, coverage_report.File("src/b.cpp", 91, 97)], changed)[1]

@@ -21,7 +21,7 @@ from one_node import (
 from onnx import TensorProto, defs, helper, numpy_helper
 from onnx_models import CPU, EMULATED, GPU, REF, failures, peer_outputs, refusal, save
 
-from bench.accuracy import rms_error
+from ferrule_bench.metric import rms_error
 
 FLOAT_FAMILIES = [
     attention.attention,

@@ -1,0 +1,1 @@
+"""The subcommands. Each module's docstring is its help; it has `add_flags` and `main`."""

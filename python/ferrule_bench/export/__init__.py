@@ -1,0 +1,1 @@
+"""Turns a PyTorch network into a prepared one. It needs PyTorch, and TensorFlow for a frozen graph."""

@@ -1,0 +1,1 @@
+"""The zoo's networks in PyTorch. They are exported for Ferrule, and serve as its reference and its peer."""

@@ -1,0 +1,1 @@
+"""Other engines, as references and as rivals. Each runs in a process of its own."""
