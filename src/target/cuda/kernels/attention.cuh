@@ -34,7 +34,7 @@ struct AttentionParams {
 enum class BiasForm { None, ByKey, Full };
 
 template <class T, class Bias, BiasForm Form, int HeadSize, int ValueSize, int Strips, int Keys, bool Causal,
-          bool ZeroMaskedRows>
+          bool ZeroMaskedRows, bool Strict>
 class FlashAttention {
   static constexpr int warps = 4;
   static constexpr int threads = warps * warp_size;
@@ -78,6 +78,11 @@ class FlashAttention {
       bias_and_mask(first_key, scores);
       update_softmax(scores);
       accumulate_values(stage(first_key) + Keys * pitch, scores);
+      if constexpr (Strict) {
+        // The tensor cores took the weights in 16 bits. This adds what that rounded away.
+        each_score(first_key, scores, [](f32& w, int, int) { w -= convert<f32>(convert<T>(w)); });
+        accumulate_values(stage(first_key) + Keys * pitch, scores);
+      }
     }
     if (end <= 0) {
       wait_copies<0>();

@@ -46,17 +46,17 @@ bool copies_in_16_bytes(const View& view) {
 
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(Gpu& gpu, const AttentionProblem& problem)
+  AttentionKernel(Gpu& gpu, const AttentionProblem& problem, bool is_strict)
       : problem_(problem), tiles_(choose_tiles(problem, gpu.properties()).value()) {
     const std::optional<View>& bias = problem.bias;
     const std::string_view form = !bias                                            ? "None"
                                   : bias->strides[2] == 0 && bias->strides[3] == 1 ? "ByKey"
                                                                                    : "Full";
     const std::string body =
-        format("  FlashAttention<{}, {}, BiasForm::{}, {}, {}, {}, {}, {}, {}>(p).run();\n",
+        format("  FlashAttention<{}, {}, BiasForm::{}, {}, {}, {}, {}, {}, {}, {}>(p).run();\n",
                name_of(problem.q.dtype), name_of(bias ? bias->dtype : DType::F32), form,
                problem.q.shape[3].value(), problem.v.shape[3].value(), tiles_.strips, tiles_.keys,
-               problem.attention.causal, problem.attention.zero_masked_rows);
+               problem.attention.causal, problem.attention.zero_masked_rows, is_strict);
     function_ = gpu.request(assemble({.family = "attention",
                                       .header = "attention.cuh",
                                       .parameter = ": AttentionParams {}",
@@ -122,7 +122,7 @@ class AttentionSolver final : public Solver {
   }
 
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
-    return std::make_unique<AttentionKernel>(gpu_, *problem.as<AttentionProblem>());
+    return std::make_unique<AttentionKernel>(gpu_, *problem.as<AttentionProblem>(), !problem.fast_math);
   }
 
  private:
