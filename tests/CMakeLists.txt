@@ -25,9 +25,10 @@ ferrule_test(database database)
 ferrule_test(graph)
 ferrule_test(ops)
 ferrule_test(onnx import)
-ferrule_test(fuzz import)
+ferrule_test(fuzz api)
 ferrule_test(passes passes)
 ferrule_test(plan api)
+ferrule_test(model api)
 ferrule_test(cpu target_cpu passes fuse runtime)
 if(FERRULE_HAS_CUDA)
   ferrule_test(cuda target_cuda)
@@ -37,7 +38,10 @@ ferrule_test(tune api)
 
 # scripts/fuzz configures this build type.
 if(CMAKE_BUILD_TYPE STREQUAL Fuzz)
-  add_executable(fuzz_readers fuzz/entry.cpp fuzz/readers.cpp)
+  # Of the api layer it takes only the readers, which spares it building the compiler.
+  file(GLOB saved ${PROJECT_SOURCE_DIR}/src/api/saved/*.cpp)
+  add_executable(fuzz_readers fuzz/entry.cpp fuzz/readers.cpp ${saved}
+                              ${PROJECT_SOURCE_DIR}/src/api/source.cpp)
   target_link_libraries(fuzz_readers PRIVATE ferrule_import -fsanitize=fuzzer)
 endif()
 

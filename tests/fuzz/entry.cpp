@@ -2,10 +2,18 @@
 #include <cstdint>
 #include <span>
 
+#include "api/saved/stamp.hpp"
 #include "readers.hpp"
 
 namespace {
 std::string_view reader;
+}
+
+// Fixed, so that a corpus of saved programs outlasts a build.
+std::string_view ferrule::release_version() { return "0"; }
+std::string_view ferrule::source_digest() {
+  static const std::string zeros(64, '0');
+  return zeros;
 }
 
 // NOLINTBEGIN(readability-identifier-naming)

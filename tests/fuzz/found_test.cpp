@@ -24,6 +24,7 @@ TEST(Fuzz, SoundFilesAreAccepted) {
   EXPECT_TRUE(feed("onnx", MappedFile::open("examples/digits/digits.onnx")->bytes()));
   EXPECT_TRUE(feed("npy", MappedFile::open("examples/digits/samples.npy")->bytes()));
   EXPECT_TRUE(feed("graph_def", MappedFile::open("tests/tf/cases/layers.pb")->bytes()));
+  EXPECT_TRUE(feed("saved", MappedFile::open("tests/model/format1/onnx.ferrule")->bytes()));
   EXPECT_TRUE(feed("text", "input %x: f32[n]\noutput y = relu(%x)"));
 }
 

@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <map>
 
+#include "api/saved/program_file.hpp"
 #include "base/npy.hpp"
 #include "import/tf/tf.hpp"
 #include "ops/ops.hpp"
@@ -71,6 +73,24 @@ void read_graph_def(std::string_view bytes) {
   load_constants(tf::import_model(files, {}, options_for(bytes)));
 }
 
+/// No mutation would get past the file's size and checksum, so half of all inputs have them mended.
+void read_saved(std::string_view bytes) {
+  constexpr size_t size_at = 16, word = sizeof(uint64_t);
+  std::string file(bytes);
+  if (file.size() >= size_at + 2 * word && file.back() % 2 == 0) {
+    const uint64_t size = file.size();
+    std::memcpy(&file[size_at], &size, word);
+    const uint64_t checksum = saved::checksum_of(*MappedFile::copy_of(file));
+    std::memcpy(&file[size - word], &checksum, word);
+  }
+  const Source source = read_saved_program("input", MappedFile::copy_of(file));
+  for (const auto& [key, weight] : source.cache->work.weights) weight.load().copy();
+  source.inputs(source.import);
+  source.outputs();
+  load_constants(source.graph(source.import));
+  write_saved_program(source, [](std::string_view) {});
+}
+
 void read_array(std::string_view bytes) { read_npy(as_file(bytes)).to_reals(); }
 
 void read_text(std::string_view bytes) { print_graph(parse_graph(bytes)); }
@@ -79,7 +99,11 @@ void read_text(std::string_view bytes) { print_graph(parse_graph(bytes)); }
 
 bool feed(std::string_view reader, std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> readers = {
-      {"graph_def", read_graph_def}, {"npy", read_array}, {"onnx", read_onnx}, {"text", read_text}};
+      {"graph_def", read_graph_def},
+      {"npy", read_array},
+      {"onnx", read_onnx},
+      {"saved", read_saved},
+      {"text", read_text}};
   try {
     readers.at(reader)(bytes);
     return true;

@@ -71,6 +71,12 @@ def npy_seeds():
             yield file.getvalue()
 
 
+def saved_seeds():
+    """With the digest that the fuzzer's build has in place of its own, so that their caches are read too."""
+    for path in TESTS.glob("model/format*/*.ferrule"):
+        yield re.sub(rb"[0-9a-f]{64}", b"0" * 64, path.read_bytes())[:-1] + b"\0"
+
+
 def text_seeds():
     """The graphs of the passes' and the targets' cases."""
     for path in [*TESTS.glob("passes/cases/*"), *TESTS.glob("targets/cases/*")]:
