@@ -8,6 +8,7 @@
 #include "fuse/fuse.hpp"
 #include "ops/control.hpp"
 #include "passes/pipeline.hpp"
+#include "passes/raise.hpp"
 #include "plan/plan_builder.hpp"
 #include "runtime/model_cache.hpp"
 #include "target/cpu/cpu.hpp"
@@ -29,7 +30,11 @@ std::shared_ptr<Target> the_emulator() {
 
 Plan make_plan(Graph graph, const Target& target, bool is_reference, PassOptions passes) {
   // The reference runs the graph as imported, unless it is asked for another precision.
-  if (!is_reference || passes.precision) optimize(graph, passes);
+  if (!is_reference || passes.precision) {
+    optimize(graph, passes);
+  } else {
+    restore_log_softmax(graph);
+  }
   Plan plan = is_reference ? plan_node_by_node(graph) : fuse(graph, target, passes.fast_math);
   passes.narrow_io = false;
   for (Step& step : plan.steps) {

@@ -1,5 +1,7 @@
 // Recognises softmax, the norms and the activations in the pieces to which exporters reduce them. A piece
 // that something else reads simply stays.
+#include "passes/raise.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -180,6 +182,14 @@ void raise_functions(Rewriter& rewriter) {
       {"raise_silu", Fn::Mul, Rounding, raise_silu},
       {"raise_relu", Fn::Max, Exact, raise_relu},
   });
+}
+
+void restore_log_softmax(Graph& graph) {
+  for (const Node* node : graph.sorted()) {
+    if (node->is_erased() || !applied(node->output(), Fn::Sub)) continue;
+    Builder b(graph, node->name());
+    if (const auto whole = raise_log_softmax(b, *node)) graph.replace(node->output(), *whole);
+  }
 }
 
 void approximate_functions(Rewriter& rewriter) {

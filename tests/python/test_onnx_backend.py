@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.python.node_suite import expected_failures, open_suite
@@ -48,3 +49,46 @@ def test_all_cases(ferrule, suite, target):
 def test_a_case_of_each_operator(ferrule, suite, target):
     firsts = {operator: name for name, operator in reversed(suite[1].items())}
     assert_only_the_listed_fail(ferrule, suite, list(firsts.values()), target)
+
+
+def stored(suite, name):
+    """A case's model, inputs and first output."""
+    import onnx
+
+    def arrays(role):
+        paths = sorted((suite[0] / name).glob(f"test_data_set_0/{role}_*.pb"))
+        return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+    return onnx.load(suite[0] / name / "model.onnx"), arrays("input"), arrays("output")[0]
+
+
+def test_the_listed_reasons_hold(suite):
+    """Without Ferrule: what the standard defines fails these cases."""
+    pytest.importorskip("onnx")
+    from onnx.reference import ReferenceEvaluator
+    from onnx.reference.op_run import OpRun
+
+    def passes(actual, expected):
+        return np.allclose(actual.astype(float), expected.astype(float), rtol=1e-3, atol=1e-7)
+
+    def evaluated(proto, inputs, **options):
+        names = [value.name for value in proto.graph.input]
+        return ReferenceEvaluator(proto, **options).run(None, dict(zip(names, inputs, strict=True)))[0]
+
+    proto, inputs, expected = stored(suite, "test_bernoulli_seed")
+    assert not passes(evaluated(proto, inputs), expected)
+
+    _, (x, _), expected = stored(suite, "test_dft_inverse")
+    exact = np.fft.ifft(x.astype(float) @ [1, 1j], axis=1)
+    assert not passes(exact.imag, expected[..., 1]) and np.allclose(exact.imag, expected[..., 1], atol=1e-5)
+
+    class Softmax(OpRun):
+        op_domain = ""
+
+        def _run(self, x, axis=-1):
+            weights = np.exp(x.astype(float))
+            return ((weights / weights.sum(axis, keepdims=True)).astype(x.dtype),)
+
+    proto, inputs, expected = stored(suite, "test_attention_4d_causal_fp16_expanded")
+    assert passes(evaluated(proto, inputs), expected)
+    assert not passes(evaluated(proto, inputs, new_ops=[Softmax]), expected)

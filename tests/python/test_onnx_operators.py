@@ -38,7 +38,9 @@ def draw_pool(rng):
     rank, op = rng.randint(1, 3), rng.choice(["MaxPool", "AveragePool", "LpPool"])
     attributes = draw_window(rng, rank) | {"ceil_mode": rng.randint(0, 1)}
     if op == "AveragePool":
-        attributes["count_include_pad"] = rng.randint(0, 1)
+        # In a dilated window, ONNX Runtime departs from the standard's count of what overhangs the pads.
+        departs = attributes["ceil_mode"] and 2 in attributes.get("dilations", [])
+        attributes["count_include_pad"] = int(rng.randint(0, 1) and not departs)
     return against_peer(op, draw_image(rng, rank), attributes)
 
 

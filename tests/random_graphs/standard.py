@@ -263,7 +263,10 @@ def MaxPool(x, **window):
 
 
 def AveragePool(x, count_include_pad, **window):
-    return pooled(x, 0, 0, **window).sum(-1) / pooled(np.ones_like(x), count_include_pad, 0, **window).sum(-1)
+    """Without dilations, as PyTorch has it: what hangs over the padding is never counted."""
+    overhang = count_include_pad if max(window["dilations"]) > 1 else 0
+    counts = pooled(np.ones_like(x), count_include_pad, overhang, **window)
+    return pooled(x, 0, 0, **window).sum(-1) / counts.sum(-1)
 
 
 def LSTM(x, w, r, bias, lengths, direction, hidden_size):

@@ -178,8 +178,12 @@ Results average_pool(Builder& b, const Call& call) {
   WindowReduce share = op;
   Dims counted = sizes_of(x, 1, x.rank() - 1);
   Window& uncounted = share.window;
+  // The standard counts what ceil_mode adds as padding. PyTorch does not, and its exports rely on that, but
+  // it has no dilated windows.
+  const bool counts_overhang = op.window.dilations != Ints(op.window.rank(), 1);
   for (int axis = 0; axis < uncounted.rank() && call.flag("count_include_pad"); ++axis) {
-    const Dim after = min(stated_pad_after[axis], uncounted.pad_after[axis]);
+    const Dim all = uncounted.pad_after[axis],
+              after = counts_overhang ? all : min(stated_pad_after[axis], all);
     counted[axis] += uncounted.pad_before[axis] + after;
     uncounted.pad_before[axis] = 0;
     uncounted.pad_after[axis] = uncounted.pad_after[axis] - after;
