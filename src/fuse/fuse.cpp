@@ -97,8 +97,8 @@ class Fuser {
       const Group group = grow_group(root, misfits);
       auto outcome = lower_group(group);
       if (const auto* misfit = std::get_if<Misfit>(&outcome)) {
-        FERRULE_ASSERT(misfit->node != &root);
-        misfits.insert(misfit->node);
+        misfits.insert(misfit->nodes.begin(), misfit->nodes.end());
+        FERRULE_ASSERT(!misfits.contains(&root));
         continue;
       }
       auto& lowered = std::get<Lowered>(outcome);

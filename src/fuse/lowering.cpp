@@ -87,9 +87,9 @@ class Lowering {
       if (earlier.point == point && earlier.guards == guards) return earlier.result;
     }
     const auto is_tangled = [](Dim index) { return divides_deeper_than(index, deepest_division); };
-    if (evaluations_[&node].size() == most_copies) throw Misfit{&node};
+    if (evaluations_[&node].size() == most_copies) throw Misfit{{&node}};
     const bool can_be_stored = contraction_ == nullptr && &node != group_.root;
-    if (can_be_stored && std::ranges::any_of(point, is_tangled)) throw Misfit{&node};
+    if (can_be_stored && std::ranges::any_of(point, is_tangled)) throw Misfit{{&node}};
     const int result = compute(node, point, guards);
     evaluations_[&node].push_back({point, guards, result});
     computed_.push_back(&node);
@@ -140,12 +140,19 @@ class Lowering {
   int compute_concat(const Node& node, Dims point, const Dims& guards) {
     const int64_t axis = node.attrs<Concat>().axis;
     int result = builder_.literal(node.output().dtype(), 0);
+    // Of all the parts at once: lowering a wide concat again for each would take quadratic time.
+    std::vector<const Node*> misfits;
     for (const Value part : node.inputs()) {
       Dims bounds;
       require_within(bounds, point[axis], part.dim(axis));
-      result = bounded(part, point, guards, bounds, result);
+      try {
+        result = bounded(part, point, guards, bounds, result);
+      } catch (const Misfit& misfit) {
+        misfits.insert(misfits.end(), misfit.nodes.begin(), misfit.nodes.end());
+      }
       point[axis] = point[axis] - part.dim(axis);
     }
+    if (!misfits.empty()) throw Misfit{std::move(misfits)};
     return result;
   }
 
@@ -200,7 +207,7 @@ class Lowering {
     }
     const bool once_for_each_row = guards.empty() && !reads_any(point, joined(region_.row, lookups_)) &&
                                    node.output().type().size() == region_.outer_size();
-    if (!once_for_each_row || product(sizes) != region_.row_size()) throw Misfit{&node};
+    if (!once_for_each_row || product(sizes) != region_.row_size()) throw Misfit{{&node}};
     return reshaped(region_.row, extents_of(region_.row), sizes);
   }
 
@@ -213,7 +220,7 @@ class Lowering {
       for (const Evaluation& evaluation : evaluations_.at(&node)) {
         points += region_.outer_size() * (reads_any(evaluation.point, region_.row) ? region_.row_size() : 1);
       }
-      if (typical(points) > 2 * typical(node.output().type().size())) throw Misfit{&node};
+      if (typical(points) > 2 * typical(node.output().type().size())) throw Misfit{{&node}};
     }
   }
 
@@ -233,7 +240,7 @@ class Lowering {
         return builder_.store(value.dtype(), slot, offset, evaluation.result);
       }
     }
-    throw Misfit{&node};
+    throw Misfit{{&node}};
   }
 
   const Group& group_;

@@ -27,9 +27,9 @@ struct Lowered {
   Values inputs;
 };
 
-/// A member that is better, or can only be, computed by a step of its own.
+/// Members that are better, or can only be, computed by steps of their own.
 struct Misfit {
-  const Node* node;
+  std::vector<const Node*> nodes;
 };
 
 /// The region's outputs are the root and then the exports.
