@@ -1,16 +1,16 @@
 #include "base/parallel.hpp"
 
-#include <omp.h>
-
 #include <algorithm>
 #include <atomic>
 #include <exception>
 #include <mutex>
 
+#include "base/team.hpp"
+
 namespace ferrule {
 namespace {
 
-/// An exception must not leave an OpenMP region, so it is carried out by hand.
+/// An exception must not leave a team, so it is carried out by hand.
 class EarliestFailure {
  public:
   template <class Work>
@@ -40,14 +40,14 @@ class EarliestFailure {
 
 }  // namespace
 
-int thread_count() { return omp_in_parallel() != 0 ? 1 : omp_get_max_threads(); }
+int thread_count() { return is_in_team() ? 1 : team_size(); }
 
-ThreadLimit::ThreadLimit(int threads) : previous_(threads > 0 ? omp_get_max_threads() : 0) {
-  if (threads > 0) omp_set_num_threads(threads);
+ThreadLimit::ThreadLimit(int threads) : previous_(threads > 0 ? team_size() : 0) {
+  if (threads > 0) set_team_size(threads);
 }
 
 ThreadLimit::~ThreadLimit() {
-  if (previous_ > 0) omp_set_num_threads(previous_);
+  if (previous_ > 0) set_team_size(previous_);
 }
 
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
@@ -55,20 +55,21 @@ void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t
   const int64_t parts = std::min<int64_t>(thread_count(), count / std::max<int64_t>(grain, 1));
   if (parts <= 1) return body(0, count);
   EarliestFailure failure;
-  // Always the whole team: libgomp ends and restarts threads when a team's size changes.
-#pragma omp parallel for schedule(static, 1)
-  for (int64_t part = 0; part < parts; ++part) {
-    failure.guard(part, [&] { body(count * part / parts, count * (part + 1) / parts); });
-  }
+  run_team([&](int member, int members) {
+    for (int64_t part = member; part < parts; part += members)
+      failure.guard(part, [&] { body(count * part / parts, count * (part + 1) / parts); });
+  });
   failure.rethrow();
 }
 
 void parallel_jobs(int64_t count, const std::function<void(int64_t)>& body) {
   EarliestFailure failure;
-#pragma omp parallel for schedule(dynamic) if (count > 1 && thread_count() > 1)
-  for (int64_t job = 0; job < count; ++job) {
-    if (!failure.precedes(job)) failure.guard(job, [&] { body(job); });
-  }
+  std::atomic<int64_t> next = 0;
+  const auto work = [&](int /*member*/, int /*members*/) {
+    for (int64_t job = next++; job < count && !failure.precedes(job); job = next++)
+      failure.guard(job, [&] { body(job); });
+  };
+  count > 1 && thread_count() > 1 ? run_team(work) : work(0, 1);
   failure.rethrow();
 }
 

@@ -7,7 +7,7 @@
 #include <cstring>
 
 #include "base/convert.hpp"
-#include "base/error.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/parallel.hpp"
 
 namespace ferrule {
@@ -46,7 +46,7 @@ std::shared_ptr<void> allocate_host(int64_t bytes) {
   } else if (void* memory = nullptr; posix_memalign(&memory, alignment, std::max<int64_t>(bytes, 1)) == 0) {
     return {memory, std::free};
   }
-  fail<RunError>("out of host memory: could not allocate {} bytes", bytes);
+  fail<OutOfMemory>("out of host memory: could not allocate {} bytes", bytes);
 }
 
 Tensor::Tensor(DType dtype, Shape shape) : Tensor(dtype, std::move(shape), nullptr) {

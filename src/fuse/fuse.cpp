@@ -6,6 +6,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "base/progress.hpp"
 #include "fuse/lowering.hpp"
 #include "fuse/solver_steps.hpp"
 #include "fuse/views.hpp"
@@ -79,6 +80,7 @@ class Fuser {
   }
 
   Task task_for(const Node& node) {
+    checkpoint("fusing");
     if (const auto contraction = contractions_.find(&node); contraction != contractions_.end()) {
       return std::move(contraction->second);
     }

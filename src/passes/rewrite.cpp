@@ -1,6 +1,7 @@
 #include "passes/rewrite.hpp"
 
 #include "base/log.hpp"
+#include "base/progress.hpp"
 #include "base/settings.hpp"
 #include "passes/passes.hpp"
 
@@ -49,6 +50,7 @@ bool Rewriter::admit(std::string_view rule, const Node& at) {
 
 bool Rewriter::visit(const Node& node, const Rules& rules) {
   if (node.is_erased() || node.types().size() != 1 || node.op().is_control()) return false;
+  checkpoint("optimising");
   for (const Rule& rule : rules) {
     if (!rule.trigger.matches(node)) continue;
     const int first = graph_.node_limit();

@@ -1,6 +1,10 @@
 #include "runtime/context.hpp"
 
+#include <algorithm>
+
+#include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "plan/memory.hpp"
 #include "runtime/frame.hpp"
 #include "runtime/weight_store.hpp"
 
@@ -9,9 +13,14 @@ namespace ferrule {
 Context::Context(std::shared_ptr<const Program> program)
     : program_(std::move(program)),
       resources_(std::make_unique<Resources>(*program_)),
-      frame_(std::make_unique<Frame>(*resources_, program_->plan(), true)) {}
+      frame_(std::make_unique<Frame>(*resources_, program_->plan(), true)),
+      is_host_(resources_->device().is_host()),
+      has_control_(program_->plan().has_control()),
+      output_shapes_(program_->signature().outputs.size()) {}
 
-Context::~Context() = default;
+Context::~Context() { abandon(); }
+
+Queue& Context::queue() const { return *resources_->queue; }
 
 Tensors Context::run(const Tensors& inputs) {
   set_inputs(inputs);
@@ -22,14 +31,11 @@ Tensors Context::run(const Tensors& inputs) {
 
 void Context::set_inputs(const Tensors& inputs) {
   const Bindings sizes = program_->signature().bind(inputs);
-  has_inputs_ = false;
-  resources_->has_new_inputs = true;
-  frame_->enter(sizes);
-  const bool borrows = resources_->device().is_host();
-  if (borrows) borrowed_ = inputs;
+  enter(sizes);
+  if (is_host_) borrowed_ = inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     Place& place = frame_->input(i);
-    if (borrows) {
+    if (is_host_) {
       place.borrow(inputs[i].data());
     } else {
       place.reserve(*resources_, inputs[i].bytes());
@@ -40,11 +46,28 @@ void Context::set_inputs(const Tensors& inputs) {
   has_inputs_ = true;
 }
 
+void Context::enter(const Bindings& sizes) {
+  has_inputs_ = false;
+  borrowed_.clear();
+  input_shapes_.reset();
+  resources_->has_new_inputs = true;
+  for (size_t i = 0; i < output_shapes_.size(); ++i) frame_->output(i).destination = nullptr;
+  frame_->enter(sizes);
+}
+
 void Context::launch() { ready().run(); }
 
 void Context::finish() {
   resources_->queue->synchronize();
   resources_->check_faults();
+}
+
+void Context::abandon() {
+  try {
+    finish();
+  } catch (const Error& error) {
+    log(LogLevel::Debug, "in an abandoned run: {}", error.what());
+  }
 }
 
 Tensors Context::outputs() {
@@ -56,6 +79,89 @@ Tensors Context::outputs() {
   }
   return tensors;
 }
+
+bool Context::has_sizes_of(std::span<const Borrowed> inputs) const {
+  if (!input_shapes_ || input_shapes_->size() != inputs.size()) return false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].dtype != program_->signature().inputs[i].type.dtype) return false;
+    if (!std::ranges::equal(inputs[i].shape, (*input_shapes_)[i])) return false;
+  }
+  return true;
+}
+
+void Context::set_sizes(std::span<const Borrowed> inputs) {
+  if (has_sizes_of(inputs) && program_->signature().fixed_inputs.empty()) return;
+  Tensors tensors;
+  std::vector<Shape> shapes;
+  for (const Borrowed& input : inputs) shapes.push_back(tensors.emplace_back(input.tensor()).shape());
+  enter(program_->signature().bind(tensors));
+  if (!has_control_) note_output_shapes();
+  input_shapes_ = std::move(shapes);
+}
+
+bool Context::is_settled_for(std::span<const Borrowed> inputs) const {
+  return !has_control_ && program_->signature().fixed_inputs.empty() && has_sizes_of(inputs);
+}
+
+void Context::note_output_shapes() {
+  for (size_t i = 0; i < output_shapes_.size(); ++i) output_shapes_[i] = frame_->output_shape(i);
+}
+
+void Context::prepare() { frame_->segment_at(0).prepare(frame_->sizes()); }
+
+bool Context::is_on_device(const Borrowed& tensor) const { return tensor.is_on_host == is_host_; }
+
+bool Context::steps_can_use(const Borrowed& tensor) const {
+  const bool is_aligned = is_host_ || reinterpret_cast<uintptr_t>(tensor.data) % MemoryPlan::alignment == 0;
+  return is_on_device(tensor) && is_aligned && tensor.bytes > 0;
+}
+
+bool Context::is_better_in_place(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) {
+  // A GPU copies this much in the time that the host takes to issue a step with no recording.
+  constexpr int64_t bytes_per_step = 4 << 20;
+  uint64_t key = 0;
+  int64_t bytes = 0;
+  for (const std::span<const Borrowed> tensors : {inputs, outputs}) {
+    for (const Borrowed& tensor : tensors) {
+      const bool is_usable = steps_can_use(tensor);
+      key = (key ^ (is_usable ? reinterpret_cast<uintptr_t>(tensor.data) : 0)) * 0x100000001b3 + tensor.bytes;
+      if (is_usable) bytes += tensor.bytes;
+    }
+  }
+  return bytes > 0 && (bytes >= bytes_per_step * std::ssize(program_->plan().steps) || history_.meet(key));
+}
+
+void Context::launch(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) {
+  FERRULE_ASSERT(input_shapes_.has_value());
+  const bool is_in_place = is_host_ || is_better_in_place(inputs, outputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Borrowed& input = inputs[i];
+    Place& place = frame_->input(i);
+    const auto overwrites_it = [&](const Borrowed& output) { return output.overlaps(input); };
+    if (is_in_place && steps_can_use(input) && std::ranges::none_of(outputs, overwrites_it)) {
+      place.borrow(input.data);
+      continue;
+    }
+    place.reserve(*resources_, input.bytes);
+    if (is_on_device(input)) {
+      queue().copy(place.address(), input.data, input.bytes);
+    } else {
+      queue().upload(place.address(), input.data, input.bytes);
+    }
+  }
+  for (size_t i = 0; i < outputs.size() && !has_control_; ++i)
+    frame_->output(i).destination = is_in_place && steps_can_use(outputs[i]) ? outputs[i].data : nullptr;
+  frame_->run();
+  if (has_control_) note_output_shapes();
+}
+
+void Context::deliver(size_t i, const Borrowed& output) {
+  const std::byte* result = frame_->output_address(i);
+  if (!is_on_device(output)) return queue().download(output.data, result, output.bytes);
+  if (result != output.data) queue().copy(output.data, result, output.bytes);
+}
+
+bool Context::has_fault() const { return resources_->has_fault(); }
 
 void Context::launch_step(size_t step) { ready().run_step(static_cast<int>(step)); }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/address_history.hpp"
+#include "runtime/borrowed.hpp"
 #include "runtime/program.hpp"
 
 namespace ferrule {
@@ -13,6 +15,10 @@ class Context {
   explicit Context(std::shared_ptr<const Program> program);
   ~Context();
 
+  const Program& program() const { return *program_; }
+  Queue& queue() const;
+  bool has_control() const { return has_control_; }
+
   /// All four stages below. The tensors follow the signature's order.
   Tensors run(const Tensors& inputs);
 
@@ -25,6 +31,26 @@ class Context {
   void finish();
   /// Copies that later runs do not change.
   Tensors outputs();
+
+  // The same on a caller's memory, which is copied only where it must be. With the sizes of the run before,
+  // these allocate nothing.
+
+  /// Checks the inputs' types and shapes, and the values of fixed inputs, which must be on the host.
+  void set_sizes(std::span<const Borrowed> inputs);
+  /// Whether the latest `set_sizes` has shown that the program suits any inputs of these types and shapes.
+  bool is_settled_for(std::span<const Borrowed> inputs) const;
+  /// Binds and loads all that the sizes so far allow, which a first launch would do otherwise.
+  void prepare();
+  /// In a plan with control steps, known only after the launch.
+  const Shape& output_shape(size_t i) const { return output_shapes_[i]; }
+  /// Without control steps it may write to `outputs` directly, so they must have their shapes.
+  void launch(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs);
+  /// Copies an output unless it is there already. Waits only if that is to the host.
+  void deliver(size_t i, const Borrowed& output);
+  /// Whether `finish` would report something that has already happened. Does not wait.
+  bool has_fault() const;
+  /// After a failure: waits for all that was issued, and reports nothing.
+  void abandon();
 
   // For profiles; all need `set_inputs` first, and know the steps after a control step only once it has run.
 
@@ -43,6 +69,12 @@ class Context {
 
  private:
   Frame& ready() const;
+  void enter(const Bindings& sizes);
+  bool has_sizes_of(std::span<const Borrowed> inputs) const;
+  void note_output_shapes();
+  bool is_on_device(const Borrowed& tensor) const;
+  bool steps_can_use(const Borrowed& tensor) const;
+  bool is_better_in_place(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs);
 
   std::shared_ptr<const Program> program_;
   std::unique_ptr<Resources> resources_;
@@ -50,6 +82,11 @@ class Context {
   /// On the host, steps read the caller's tensors where they are.
   Tensors borrowed_;
   bool has_inputs_ = false;
+  bool is_host_, has_control_;
+  /// Those for which `set_sizes` has entered the frame, if nothing else has since.
+  std::optional<std::vector<Shape>> input_shapes_;
+  std::vector<Shape> output_shapes_;
+  AddressHistory history_;
 };
 
 }  // namespace ferrule

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/parallel.hpp"
+#include "base/progress.hpp"
 #include "runtime/weight_store.hpp"
 
 namespace ferrule {
@@ -154,6 +155,7 @@ void Frame::run_loop(const Loop& op, const Step& step, Frame& body) {
   std::vector<Shape> rows(op.results.size());
   int64_t trip = 0;
   for (; trip < trips && goes_on(); ++trip) {
+    checkpoint("running a loop");
     body.enter(sizes_);
     for (size_t i = 0; i < step.inputs.size(); ++i)
       body.input(i).borrow(address_of(i < carried ? step.outputs[i] : step.inputs[i]));

@@ -18,6 +18,7 @@ class Frame {
   /// Begins with these sizes. The caller then places the inputs.
   void enter(const Bindings& sizes);
   Place& input(size_t i) { return places_[plan_.inputs[i]]; }
+  Place& output(size_t i) { return places_[plan_.outputs[i]]; }
   /// Binds and records all that needs nothing from the run itself.
   void prepare_first_segment();
   /// May be repeated.

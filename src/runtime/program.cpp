@@ -5,6 +5,7 @@
 
 #include "base/log.hpp"
 #include "base/parallel.hpp"
+#include "base/progress.hpp"
 #include "base/stopwatch.hpp"
 #include "runtime/model_cache.hpp"
 #include "sym/intern.hpp"
@@ -82,6 +83,7 @@ Program::Program(Plan plan, std::shared_ptr<Target> target, std::shared_ptr<Mode
       weights_(std::make_unique<WeightStore>(target_->device(), cache_->weights())) {
   const Stopwatch watch;
   add_choices(plan_);
+  checkpoint("compiling kernels");
   target_->finish_builds();
   times_.compile += watch.milliseconds();
 }
@@ -150,6 +152,7 @@ std::vector<BoundStep> Program::bind(const Plan& plan, int first, int last, cons
   target_->finish_builds();
 
   const auto bind_choice = [&](int64_t i) {
+    checkpoint("binding");
     BoundStep& step = bound.at(needed[i]);
     step = needed[i]->bind(step.ranking, bindings, *target_, keys[i]);
   };

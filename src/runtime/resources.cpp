@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/out_of_memory.hpp"
+
 namespace ferrule {
 namespace {
 
@@ -19,12 +21,17 @@ int64_t step_count(const Plan& plan) {
 void Place::reserve(Resources& resources, int64_t bytes, int64_t kept) {
   if (!memory_ || bytes > capacity_) {
     // By half at least, so that a rising size seldom moves it.
-    const int64_t capacity = std::max({bytes, capacity_ + capacity_ / 2, int64_t{1}});
+    int64_t capacity = std::max({bytes, capacity_ + capacity_ / 2, int64_t{1}});
     if (memory_) resources.queue->synchronize();
     std::shared_ptr<void> old = std::move(memory_);
     resources.reserved_bytes -= std::exchange(capacity_, 0);
     if (kept == 0) old.reset();
-    memory_ = resources.device().allocate(capacity);
+    try {
+      memory_ = resources.device().allocate(capacity);
+    } catch (const OutOfMemory&) {
+      if (capacity <= bytes) throw;
+      memory_ = resources.device().allocate(capacity = bytes);
+    }
     resources.reserved_bytes += capacity_ = capacity;
     if (old) {
       resources.queue->copy(memory_.get(), old.get(), kept);
@@ -45,6 +52,11 @@ Fault* Resources::watch(const Step& step) {
   return static_cast<Fault*>(faults_.get()) + (watched_.size() - 1);
 }
 
+bool Resources::has_fault() const {
+  return std::ranges::any_of(std::span(static_cast<const Fault*>(faults_.get()), watched_.size()),
+                             &Fault::raised);
+}
+
 void Resources::check_faults() {
   const std::span faults(static_cast<Fault*>(faults_.get()), watched_.size());
   const auto raised = std::ranges::find(faults, 1, &Fault::raised);
@@ -60,10 +72,12 @@ SetupTimes& Resources::times_of_bind() {
   return times;
 }
 
-void fail_in(const Step& step, std::string_view cause) {
+std::string blame(const Step& step, std::string_view cause) {
   const std::vector<std::string>& names = step.node_names;
-  fail<RunError>("{} {} ({}): {}", names.size() > 1 ? "nodes" : "node", join(names, ", ", quote), step.group,
-                 cause);
+  return ferrule::format("{} {} ({}): {}", names.size() > 1 ? "nodes" : "node", join(names, ", ", quote),
+                         step.group, cause);
 }
+
+void fail_in(const Step& step, std::string_view cause) { throw RunError(blame(step, cause)); }
 
 }  // namespace ferrule

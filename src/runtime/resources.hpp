@@ -15,6 +15,9 @@ class Place {
   /// Makes it memory of its own, of at least `bytes`. If it has to move, the first `kept` bytes move too.
   void reserve(Resources& resources, int64_t bytes, int64_t kept = 0);
 
+  /// If not null, a result of the plan is written here and not to scratch memory.
+  std::byte* destination = nullptr;
+
  private:
   std::byte* address_ = nullptr;
   std::shared_ptr<void> memory_;
@@ -28,6 +31,7 @@ class Resources {
   Device& device() const { return program.target().device(); }
   /// Where the step reports an index out of range. Each step asks once.
   Fault* watch(const Step& step);
+  bool has_fault() const;
   /// Once the queue is idle: the first reported fault, as a RunError that names the user's node.
   void check_faults();
   /// Adds to the times of the latest run that bound anything.
@@ -47,6 +51,8 @@ class Resources {
   std::vector<const Step*> watched_;
 };
 
+/// The cause, after the names of the user's nodes.
+std::string blame(const Step& step, std::string_view cause);
 [[noreturn]] void fail_in(const Step& step, std::string_view cause);
 
 }  // namespace ferrule

@@ -1,8 +1,11 @@
 #include "runtime/segment_runner.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
+#include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/parallel.hpp"
 #include "base/stopwatch.hpp"
 #include "plan/memory.hpp"
@@ -15,6 +18,12 @@ struct SegmentRunner::Binding {
     std::vector<void*> inputs, outputs;
     void* workspace = nullptr;
   };
+  struct Recording {
+    std::vector<void*> addresses;
+    /// Recorded stretches, and between them the steps that cannot be.
+    std::vector<std::function<void()>> parts = {};
+    bool has_run = false;
+  };
 
   Bindings sizes;
   std::vector<BoundStep> steps;
@@ -22,8 +31,10 @@ struct SegmentRunner::Binding {
   /// Of each local, then of each step's workspace.
   MemoryPlan memory;
   Ints export_bytes;
-  std::function<void()> replay;
-  bool has_run = false;
+  /// Those from which `calls` were last worked out.
+  std::vector<void*> addresses;
+  /// The latest first.
+  std::list<Recording> recordings;
 };
 
 SegmentRunner::SegmentRunner(Resources& resources, const Plan& plan, Segment segment, std::span<Place> places,
@@ -33,7 +44,23 @@ SegmentRunner::SegmentRunner(Resources& resources, const Plan& plan, Segment seg
       segment_(std::move(segment)),
       places_(places),
       steps_(steps),
-      faults_(faults) {}
+      faults_(faults) {
+  std::set<int> ports;
+  for (const Step& step : std::span(plan.steps).subspan(segment_.first, segment_.last - segment_.first)) {
+    ports.insert(step.inputs.begin(), step.inputs.end());
+    ports.insert(step.outputs.begin(), step.outputs.end());
+  }
+  for (size_t i = 0; i < segment_.locals.size(); ++i) {
+    const int buffer = segment_.locals[i].buffer;
+    if (plan.buffers[buffer].role == Buffer::Role::Output) {
+      results_.push_back(i);
+    } else {
+      ports.erase(buffer);
+    }
+  }
+  std::ranges::copy_if(ports, std::back_inserter(ports_),
+                       [&](int port) { return !plan.buffers[port].constant; });
+}
 
 SegmentRunner::~SegmentRunner() = default;
 
@@ -81,62 +108,103 @@ void SegmentRunner::fetch_weights(Binding& binding) const {
   for (size_t i = 0; i < fetched.size(); ++i) *destinations[i] = fetched[i];
 }
 
-void SegmentRunner::prepare(const Bindings& sizes) {
-  if (bindings_.empty() || bindings_.front().sizes != sizes) {
-    if (const auto known = std::ranges::find(bindings_, sizes, &Binding::sizes); known != bindings_.end()) {
-      bindings_.splice(bindings_.begin(), bindings_, known);
-    } else {
-      bindings_.push_front(bind(sizes));
-    }
-    std::ranges::copy(bindings_.front().steps, steps_.begin() + segment_.first);
-    if (bindings_.size() > most_bindings) {
-      resources_.queue->synchronize();
-      bindings_.pop_back();
-    }
+void SegmentRunner::select_binding(const Bindings& sizes) {
+  if (!bindings_.empty() && bindings_.front().sizes == sizes) return;
+  if (const auto known = std::ranges::find(bindings_, sizes, &Binding::sizes); known != bindings_.end()) {
+    bindings_.splice(bindings_.begin(), bindings_, known);
+  } else {
+    bindings_.push_front(bind(sizes));
   }
+  std::ranges::copy(bindings_.front().steps, steps_.begin() + segment_.first);
+  if (bindings_.size() > most_bindings) {
+    resources_.queue->synchronize();
+    bindings_.pop_back();
+  }
+}
 
+void SegmentRunner::prepare(const Bindings& sizes) {
+  select_binding(sizes);
   Binding& binding = bindings_.front();
   resources_.scratch.reserve(resources_, binding.memory.bytes);
-  auto offset = binding.memory.offsets.begin();
-  for (const Segment::Local& local : segment_.locals)
-    places_[local.buffer].borrow(resources_.scratch.address() + *offset++);
+  std::byte* const scratch = resources_.scratch.address();
+  for (const size_t i : results_) {
+    Place& place = places_[segment_.locals[i].buffer];
+    place.borrow(place.destination != nullptr ? place.destination : scratch + binding.memory.offsets[i]);
+  }
   for (size_t i = 0; i < segment_.exports.size(); ++i)
     places_[segment_.exports[i]].reserve(resources_, binding.export_bytes[i]);
 
-  bool has_moved = false;
-  const auto point = [&](void*& pointer, void* address) {
-    has_moved |= std::exchange(pointer, address) != address;
-  };
+  addresses_.assign(1, scratch);
+  for (const int port : ports_) addresses_.push_back(places_[port].address());
+  if (addresses_ == binding.addresses) return;
+  point_calls(binding);
+  select_recording(binding);
+  binding.addresses = addresses_;
+}
+
+void SegmentRunner::point_calls(Binding& binding) {
+  std::byte* const scratch = resources_.scratch.address();
+  auto offset = binding.memory.offsets.begin();
+  for (const Segment::Local& local : segment_.locals) {
+    Place& place = places_[local.buffer];
+    place.borrow(place.destination != nullptr ? place.destination : scratch + *offset);
+    ++offset;
+  }
   for (size_t i = 0; i < binding.calls.size(); ++i) {
     const Step& step = plan_.steps[segment_.first + i];
     Binding::Call& call = binding.calls[i];
     for (size_t slot = 0; slot < step.inputs.size(); ++slot) {
       if (!plan_.buffers[step.inputs[slot]].constant)
-        point(call.inputs[slot], places_[step.inputs[slot]].address());
+        call.inputs[slot] = places_[step.inputs[slot]].address();
     }
     for (size_t slot = 0; slot < step.outputs.size(); ++slot)
-      point(call.outputs[slot], places_[step.outputs[slot]].address());
-    point(call.workspace, resources_.scratch.address() + *offset++);
+      call.outputs[slot] = places_[step.outputs[slot]].address();
+    call.workspace = scratch + *offset++;
   }
+}
+
+void SegmentRunner::select_recording(Binding& binding) const {
+  std::list<Binding::Recording>& recordings = binding.recordings;
   // The host's recordings look the addresses up as they run.
-  if (has_moved && !resources_.device().is_host()) binding.replay = nullptr, binding.has_run = false;
+  if (!recordings.empty() && resources_.device().is_host()) return;
+  const auto known = std::ranges::find(recordings, addresses_, &Binding::Recording::addresses);
+  if (known != recordings.end()) return recordings.splice(recordings.begin(), recordings, known);
+  if (recordings.size() == most_recordings) recordings.pop_back();
+  recordings.push_front({addresses_});
 }
 
 void SegmentRunner::record() {
-  Binding& binding = bindings_.front();
-  if (binding.replay) return;
+  const Binding& binding = bindings_.front();
+  Binding::Recording& recording = bindings_.front().recordings.front();
+  if (!recording.parts.empty()) return;
   const Stopwatch watch;
-  binding.replay = resources_.queue->record([this, &binding] {
-    for (int step = segment_.first; step < segment_.last; ++step) issue(binding, step);
-  });
+  const auto is_recordable = [&](int step) {
+    const auto& launch = binding.steps[step - segment_.first].launch;
+    return resources_.device().is_host() || !launch || launch->is_recordable();
+  };
+  std::vector<std::function<void()>> parts;
+  for (int first = segment_.first, last = first; first < segment_.last; first = last) {
+    while (last < segment_.last && is_recordable(last) == is_recordable(first)) ++last;
+    std::function<void()> part = [this, &binding, first, last] { issue(binding, first, last); };
+    parts.push_back(is_recordable(first) ? resources_.queue->record(std::move(part)) : std::move(part));
+  }
+  recording.parts = std::move(parts);
   resources_.times_of_bind().bind += watch.milliseconds();
 }
 
 void SegmentRunner::launch() {
   Binding& binding = bindings_.front();
-  if (std::exchange(binding.has_run, true) || resources_.device().is_host()) record();
-  if (binding.replay) return binding.replay();
-  for (int step = segment_.first; step < segment_.last; ++step) issue(binding, step);
+  Binding::Recording& recording = binding.recordings.front();
+  if (std::exchange(recording.has_run, true) || resources_.device().is_host()) {
+    try {
+      record();
+    } catch (const RunError& error) {
+      // Another thread spoils a recording by waiting for the whole device. A fault of ours will recur below.
+      log(LogLevel::Warning, "a run could not be recorded, and is issued step by step: {}", error.what());
+    }
+  }
+  if (recording.parts.empty()) return issue(binding, segment_.first, segment_.last);
+  for (const auto& part : recording.parts) part();
 }
 
 void SegmentRunner::issue(int step) const { issue(bindings_.front(), step); }
@@ -146,9 +214,15 @@ void SegmentRunner::issue(const Binding& binding, int step) const {
   try {
     const auto& launch = binding.steps[step - segment_.first].launch;
     if (launch) launch->issue(*resources_.queue, arguments(binding, step));
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(blame(plan_.steps[step], error.what()));
   } catch (const RunError& error) {
     fail_in(plan_.steps[step], error.what());
   }
+}
+
+void SegmentRunner::issue(const Binding& binding, int first, int last) const {
+  for (int step = first; step < last; ++step) issue(binding, step);
 }
 
 Arguments SegmentRunner::arguments(const Binding& binding, int step) const {

@@ -3,15 +3,18 @@
 #include <list>
 
 #include "plan/segments.hpp"
+#include "runtime/address_history.hpp"
 #include "runtime/resources.hpp"
 
 namespace ferrule {
 
 /// Binds one segment to sizes and issues it. It remembers the latest few bindings, which own no memory: each
-/// holds launches, offsets into the shared scratch, and a recording that lasts while no address changes.
+/// holds launches, offsets into the shared scratch, and recordings for the latest few sets of addresses.
 class SegmentRunner {
  public:
   static constexpr size_t most_bindings = 16;
+  /// One more than the callers' addresses take, for the context's own.
+  static constexpr size_t most_recordings = AddressHistory::most_entries + 1;
 
   /// `places`, `steps` and `faults` have an element for each of the plan's buffers or steps.
   SegmentRunner(Resources& resources, const Plan& plan, Segment segment, std::span<Place> places,
@@ -37,7 +40,11 @@ class SegmentRunner {
   struct Binding;
   Binding bind(const Bindings& sizes) const;
   void fetch_weights(Binding& binding) const;
+  void select_binding(const Bindings& sizes);
+  void point_calls(Binding& binding);
+  void select_recording(Binding& binding) const;
   void issue(const Binding& binding, int step) const;
+  void issue(const Binding& binding, int first, int last) const;
   Arguments arguments(const Binding& binding, int step) const;
 
   Resources& resources_;
@@ -46,6 +53,12 @@ class SegmentRunner {
   std::span<Place> places_;
   std::span<BoundStep> steps_;
   std::span<Fault* const> faults_;
+  /// The positions among the locals of the plan's outputs.
+  std::vector<size_t> results_;
+  /// The buffers that it uses and that may lie outside scratch memory, constants apart.
+  std::vector<int> ports_;
+  /// Of scratch memory and of each port, as `prepare` found them.
+  std::vector<void*> addresses_;
   /// The latest first.
   std::list<Binding> bindings_;
 };

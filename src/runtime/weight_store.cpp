@@ -5,6 +5,7 @@
 
 #include "base/mapped_file.hpp"
 #include "base/parallel.hpp"
+#include "base/progress.hpp"
 
 namespace ferrule {
 namespace {
@@ -42,6 +43,7 @@ std::vector<std::shared_ptr<void>> WeightPool::fetch(Device& device,
 
   std::vector<std::shared_ptr<void>> memory(requests.size());
   parallel_jobs(std::ssize(order), [&](int64_t job) {
+    checkpoint("loading weights");
     const size_t i = order[job];
     if (const auto known = entries_.find(requests[i]->key()); known != entries_.end())
       memory[i] = known->second.memory.lock();

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/log.hpp"
+#include "base/progress.hpp"
 #include "base/stopwatch.hpp"
 #include "tune/expected.hpp"
 
@@ -73,6 +74,7 @@ Race::Race(const Problem& problem, Target& target, const Controls& controls)
 }
 
 double Race::measure(double rough_ms) {
+  checkpoint("tuning");
   if (problem_.as<MatMulProblem>()) return trial_.time(controls_.gemm_cold_calls, controls_.gemm_hot_calls);
   // The least of a few samples, since other work on the machine only ever adds time.
   constexpr double sample_ms = 4;
@@ -84,6 +86,7 @@ double Race::measure(double rough_ms) {
 }
 
 Candidate Race::try_out(const Solver& solver, const std::string& configuration, double best_ms) {
+  checkpoint("tuning");
   const Launch& launch = trial_.prepare(solver, configuration);
   const Contraction contraction(problem_);
   const double error =

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "base/log.hpp"
+#include "base/progress.hpp"
 #include "base/settings.hpp"
 #include "import/onnx/blame.hpp"
 #include "import/onnx/collections.hpp"
@@ -99,6 +100,7 @@ class Translator {
       });
     }
     for (const NodeProto* node : in_dependency_order(graph)) {
+      checkpoint("importing");
       check_node_count(++node_count_);
       const std::string_view name = display_name(*node);
       Builder b(scope.draft.graph, scope.prefix + std::string(name));

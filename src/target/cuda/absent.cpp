@@ -9,4 +9,6 @@ std::shared_ptr<Target> make_gpu_target() {
 
 std::shared_ptr<Target> make_emulated_target() { return make_gpu_target(); }
 
+void restore_callers_context() {}
+
 }  // namespace ferrule::cuda

@@ -9,4 +9,8 @@ std::shared_ptr<Target> make_gpu_target();
 /// The same generated kernels on the emulator, without the vendor libraries.
 std::shared_ptr<Target> make_emulated_target();
 
+/// If our work on this thread has displaced another CUDA context, such as PyTorch's on a second GPU, makes
+/// that current again.
+void restore_callers_context();
+
 }  // namespace ferrule::cuda

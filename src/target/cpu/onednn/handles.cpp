@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "base/error.hpp"
+#include "base/out_of_memory.hpp"
 
 namespace ferrule::cpu::onednn {
 namespace {
@@ -32,13 +32,18 @@ std::string list(const_dnnl_memory_desc_t layout, dnnl_query_t what, dnnl_query_
   return to_string(Ints(items, items + query<int>(layout, length)));
 }
 
+void check_execution(dnnl_status_t status) {
+  if (status == dnnl_out_of_memory) fail<OutOfMemory>("out of host memory, in oneDNN");
+  if (status != dnnl_success) fail<RunError>("oneDNN: {}", dnnl_status2str(status));
+}
+
 }  // namespace
 
 void check(dnnl_status_t status) {
   if (status == dnnl_unimplemented || status == dnnl_invalid_arguments) {
     fail<Declined>("oneDNN: {}", dnnl_status2str(status));
   }
-  if (status != dnnl_success) fail<RunError>("oneDNN: {}", dnnl_status2str(status));
+  check_execution(status);
 }
 
 dnnl_engine_t engine() {
@@ -84,9 +89,7 @@ void execute(const Primitive& primitive, std::span<const Operand> operands) {
     const auto [role, layout, data] = operands[i];
     args[i] = {role, memories[i].emplace(dnnl_memory_create, layout, engine(), const_cast<void*>(data))};
   }
-  const dnnl_status_t status =
-      dnnl_primitive_execute(primitive, stream, static_cast<int>(operands.size()), args.data());
-  if (status != dnnl_success) fail<RunError>("oneDNN: {}", dnnl_status2str(status));
+  check_execution(dnnl_primitive_execute(primitive, stream, static_cast<int>(operands.size()), args.data()));
 }
 
 }  // namespace ferrule::cpu::onednn

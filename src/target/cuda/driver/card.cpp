@@ -46,7 +46,8 @@ class CardFunction final : public Function {
     void* argument = const_cast<std::byte*>(parameter.data());
     context_->make_current();
     const CUresult result = driver().cuLaunchKernelEx(&config, handle_, &argument, nullptr);
-    if (result == CUDA_SUCCESS) return;
+    if (result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY)
+      return check(result, "cuLaunchKernelEx");
     fail<RunError>("cuLaunchKernelEx failed for {} (grid {}, {} threads, {} shared bytes): {}", name_,
                    join(shape.grid, " x "), shape.threads, shape.shared_bytes, describe(result));
   }
@@ -86,6 +87,19 @@ class Card final : public CompilingGpu, public std::enable_shared_from_this<Card
 
   std::unique_ptr<Queue> create_queue() override {
     return std::make_unique<Stream>(context_, staging_, shared_from_this());
+  }
+
+  bool can_address(const void* start, int64_t bytes) const override {
+    return context_->can_address(start) && context_->can_address(static_cast<const char*>(start) + bytes - 1);
+  }
+
+  void synchronize() override { context_->synchronize(); }
+
+  void order_streams(void* earlier, void* later) override {
+    if (earlier == later) return;
+    const auto event = context_->create_event();
+    FERRULE_CU(cuEventRecord, event.get(), static_cast<CUstream>(earlier));
+    FERRULE_CU(cuStreamWaitEvent, static_cast<CUstream>(later), event.get(), 0);
   }
 
  private:

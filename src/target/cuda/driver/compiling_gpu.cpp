@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <utility>
 
-#include "base/error.hpp"
 #include "base/log.hpp"
+#include "base/out_of_memory.hpp"
 #include "base/settings.hpp"
 
 namespace ferrule::cuda {
@@ -38,11 +38,19 @@ std::shared_ptr<const Function> CompilingGpu::request(KernelSource source) {
 void CompilingGpu::compile_requested() {
   const std::scoped_lock compiling(compiling_);
   std::unique_lock lock(requesting_);
-  const Requests requests = std::exchange(requested_, {});
+  Requests requests = std::exchange(requested_, {});
   lock.unlock();
-  if (const Batch missing = load_stored(requests); !missing.empty()) {
-    if (is_enabled(Setting::GpuDumpSrc)) std::fputs(translation_unit(missing).c_str(), stderr);
-    for (const Image& image : build(missing)) fulfil(image, std::make_shared<const std::string>(image.bytes));
+  try {
+    if (const Batch missing = load_stored(requests); !missing.empty()) {
+      if (is_enabled(Setting::GpuDumpSrc)) std::fputs(translation_unit(missing).c_str(), stderr);
+      for (const Image& image : build(missing))
+        fulfil(image, std::make_shared<const std::string>(image.bytes));
+    }
+  } catch (const OutOfMemory&) {
+    // Their programs may be run again once there is room.
+    lock.lock();
+    requested_.merge(requests);
+    throw;
   }
   lock.lock();
   for (const auto& [name, request] : requests) {

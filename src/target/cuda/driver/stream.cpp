@@ -9,11 +9,7 @@ namespace ferrule::cuda {
 
 Staging::Staging(const CardContext& context) {
   memory_ = context.allocate_pinned(pieces_.size() * piece_bytes);
-  for (Piece& piece : pieces_) {
-    CUevent event = nullptr;
-    FERRULE_CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
-    piece.drained = context.own(event, driver().cuEventDestroy);
-  }
+  for (Piece& piece : pieces_) piece.drained = context.create_event();
 }
 
 void Staging::upload(CUstream stream, CUdeviceptr device, const std::byte* host, size_t bytes) {
@@ -35,10 +31,47 @@ Stream::Stream(std::shared_ptr<const CardContext> context, Staging& staging,
   context_->make_current();
   CUstream stream = nullptr;
   FERRULE_CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
-  handle_ = context_->own(stream, [card = std::move(card)](CUstream dying) {
+  route_->own = stream;
+  handle_ = context_->own(stream, [card = std::move(card), route = route_](CUstream dying) {
+    if (route->is_away) driver().cuEventSynchronize(route->left.get());
     driver().cuStreamSynchronize(dying);
     driver().cuStreamDestroy(dying);
   });
+}
+
+CUstream Stream::Route::next() {
+  if (attached) return *attached;
+  if (is_away) FERRULE_CU(cuStreamWaitEvent, own, left.get(), 0);
+  is_away = false;
+  return own;
+}
+
+void* Stream::stream() const {
+  context_->make_current();
+  return handle();
+}
+
+void Stream::attach(void* stream) {
+  FERRULE_ASSERT(!is_recording_ && !route_->attached);
+  context_->make_current();
+  auto* const callers = static_cast<CUstream>(stream);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  FERRULE_CU(cuStreamIsCapturing, callers, &status);
+  if (status != CU_STREAM_CAPTURE_STATUS_NONE)
+    fail(
+        "the stream is being captured into a CUDA graph; Ferrule replays graphs of its own, so call it "
+        "outside");
+  if (!route_->left) route_->left = context_->create_event();
+  if (!route_->is_away) FERRULE_CU(cuEventRecord, route_->left.get(), route_->own);
+  FERRULE_CU(cuStreamWaitEvent, callers, route_->left.get(), 0);
+  route_->attached = callers;
+}
+
+void Stream::detach() noexcept {
+  // This fails only after a fault, which the next wait reports.
+  driver().cuEventRecord(route_->left.get(), *route_->attached);
+  route_->attached.reset();
+  route_->is_away = true;
 }
 
 void Stream::synchronize() {
@@ -50,8 +83,9 @@ void Stream::synchronize() {
 std::shared_ptr<CUgraph_st> Stream::capture(const std::function<void()>& issue) {
   FERRULE_ASSERT(!is_recording_);
   context_->make_current();
+  const auto no_waits = context_->hold_off_waits();
   // Thread-local, so that other threads may allocate and synchronise meanwhile.
-  FERRULE_CU(cuStreamBeginCapture, handle(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  FERRULE_CU(cuStreamBeginCapture, handle_.get(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   is_recording_ = true;
   std::exception_ptr failure;
   try {
@@ -61,7 +95,7 @@ std::shared_ptr<CUgraph_st> Stream::capture(const std::function<void()>& issue) 
   }
   is_recording_ = false;
   CUgraph graph = nullptr;
-  const CUresult result = driver().cuStreamEndCapture(handle(), &graph);
+  const CUresult result = driver().cuStreamEndCapture(handle_.get(), &graph);
   auto owned = graph ? context_->own(graph, driver().cuGraphDestroy) : nullptr;
   if (failure) std::rethrow_exception(failure);
   check(result, "cuStreamEndCapture");
@@ -79,9 +113,9 @@ std::function<void()> Stream::record(std::function<void()> issue) {
   auto executable =
       context_->own(instance, [stream = handle_](CUgraphExec dying) { driver().cuGraphExecDestroy(dying); });
   FERRULE_CU(cuGraphUpload, instance, handle());
-  return [context = context_, stream = handle(), executable = std::move(executable)] {
+  return [context = context_, route = route_, executable = std::move(executable)] {
     context->make_current();
-    FERRULE_CU(cuGraphLaunch, executable.get(), stream);
+    FERRULE_CU(cuGraphLaunch, executable.get(), route->next());
   };
 }
 

@@ -37,7 +37,8 @@ class Stream final : public Queue {
   /// `card` keeps `staging` and the loaded kernels alive for as long as this or a recording can use them.
   Stream(std::shared_ptr<const CardContext> context, Staging& staging, std::shared_ptr<const Device> card);
 
-  CUstream handle() const { return handle_.get(); }
+  /// Where work goes now: the caller's stream while attached, except in a capture.
+  CUstream handle() const { return is_recording_ ? handle_.get() : route_->next(); }
 
   void synchronize() override;
   /// Captures one CUDA graph, and runs nothing. `issue` may only launch.
@@ -45,13 +46,30 @@ class Stream final : public Queue {
   void upload(void* device, const void* host, int64_t bytes) override;
   void download(void* host, const void* device, int64_t bytes) override;
   void copy(void* to, const void* from, int64_t bytes) override;
+  void* stream() const override;
+  void attach(void* stream) override;
+  void detach() noexcept override;
 
  private:
+  /// Keeps the queue's work in order as it moves between streams. Recordings share it.
+  struct Route {
+    CUstream own = nullptr;
+    std::optional<CUstream> attached;
+    /// Follows the work in the stream that was left last.
+    std::shared_ptr<CUevent_st> left;
+    /// The latest work is in a caller's stream. Ours waits for it only when used, since a caller that stays
+    /// in its own would pay for the detour in every run.
+    bool is_away = false;
+
+    CUstream next();
+  };
+
   std::shared_ptr<CUgraph_st> capture(const std::function<void()>& issue);
 
   std::shared_ptr<const CardContext> context_;
   Staging& staging_;
   std::shared_ptr<CUstream_st> handle_;
+  std::shared_ptr<Route> route_ = std::make_shared<Route>();
   bool is_recording_ = false;
 };
 

@@ -34,10 +34,13 @@ class Heap : public std::enable_shared_from_this<Heap> {
             }};
   }
 
-  void check_copy(const void* device, int64_t bytes) {
+  bool contains(const void* start, int64_t bytes) {
     const std::scoped_lock lock(mutex_);
-    if (std::ranges::any_of(buffers_, [&](const auto& buffer) { return buffer.contains(device, bytes); }))
-      return;
+    return std::ranges::any_of(buffers_, [&](const auto& buffer) { return buffer.contains(start, bytes); });
+  }
+
+  void check_copy(const void* device, int64_t bytes) {
+    if (contains(device, bytes)) return;
     fail<RunError>("a copy of {} bytes lies outside every buffer of the emulated GPU", bytes);
   }
 
@@ -153,7 +156,8 @@ class Emulator final : public CompilingGpu {
   std::shared_ptr<void> allocate(int64_t bytes) override { return heap_->allocate(bytes, true); }
   std::shared_ptr<void> allocate_shared(int64_t bytes) override { return heap_->allocate(bytes, false); }
   std::unique_ptr<Queue> create_queue() override { return std::make_unique<EmulatedQueue>(heap_); }
-  void make_current() const override { FERRULE_UNREACHABLE(); }
+  bool can_address(const void* start, int64_t bytes) const override { return heap_->contains(start, bytes); }
+  void make_current() const override {}
   void* native_stream(Queue& /*queue*/) const override { FERRULE_UNREACHABLE(); }
 
  private:

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstring>
 
-#include "base/error.hpp"
+#include "base/out_of_memory.hpp"
 
 namespace ferrule::cuda {
 namespace {
@@ -35,7 +35,7 @@ GuardedMemory::GuardedMemory(size_t bytes, size_t alignment) : size_(bytes) {
   mapping_ = static_cast<char*>(mmap(nullptr, mapped_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   if (mapping_ == MAP_FAILED || mprotect(mapping_ + guard_bytes, accessible, PROT_READ | PROT_WRITE) != 0) {
     if (mapping_ != MAP_FAILED) munmap(mapping_, mapped_bytes_);
-    fail<RunError>("the emulated GPU is out of memory: {} MiB more are needed", bytes >> 20);
+    fail<OutOfMemory>("the emulated GPU is out of memory: {} MiB more are needed", bytes >> 20);
   }
   data_ = mapping_ + guard_bytes + accessible - padded;
   take_overrun();

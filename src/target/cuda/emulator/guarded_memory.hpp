@@ -11,7 +11,7 @@ inline constexpr unsigned char poison = 0xff;
 /// gap is poison.
 class GuardedMemory {
  public:
-  /// Throws RunError when there is none.
+  /// Throws OutOfMemory.
   GuardedMemory(size_t bytes, size_t alignment);
   GuardedMemory(const GuardedMemory&) = delete;
   GuardedMemory& operator=(const GuardedMemory&) = delete;

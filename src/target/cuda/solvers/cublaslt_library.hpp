@@ -3,7 +3,7 @@
 
 #include <cublasLt.h>
 
-#include "base/error.hpp"
+#include "base/out_of_memory.hpp"
 #include "target/cuda/driver/library.hpp"
 
 namespace ferrule::cuda {
@@ -29,6 +29,7 @@ struct CublasLt {
   CublasLt() { check(cublasLtCreate(&handle)); }
 
   void check(cublasStatus_t status) const {
+    if (status == CUBLAS_STATUS_ALLOC_FAILED) fail<OutOfMemory>("the GPU is out of memory, in cuBLASLt");
     if (status != CUBLAS_STATUS_SUCCESS)
       fail<RunError>("cuBLASLt failed: {}", cublasLtGetStatusString(status));
   }

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/out_of_memory.hpp"
 #include "target/cuda/driver/library.hpp"
 #include "tune/solver.hpp"
 
@@ -47,6 +48,8 @@ std::vector<void*> objects_of(const auto& descriptors, auto object_of) {
 size_t version() { return api().cudnnGetVersion(); }
 
 void check(cudnnStatus_t status) {
+  if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)
+    fail<OutOfMemory>("the GPU is out of memory, in cuDNN");
   if (status != CUDNN_STATUS_SUCCESS) fail<RunError>("cuDNN failed: {}", api().cudnnGetErrorString(status));
 }
 
