@@ -5,6 +5,7 @@
 
 #include "base/hash.hpp"
 #include "base/named_recipe.hpp"
+#include "ops/custom.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/random.hpp"
 #include "passes/match.hpp"
@@ -81,7 +82,8 @@ bool is_worth_folding(const Node& node, const std::vector<Operand>& operands) {
 class Folder {
  public:
   std::optional<Value> operator()(Builder& b, const Node& node) {
-    if (node.is<Constant>() || node.is<Parameter>() || node.is<Broadcast>() || node.is<Random>())
+    if (node.is<Constant>() || node.is<Parameter>() || node.is<Broadcast>() || node.is<Random>() ||
+        node.is<Custom>())
       return std::nullopt;
     const auto is_fixed = [](Value x) { return constant_of(unbroadcast(x)) && is_static(x.shape()); };
     if (!std::ranges::all_of(node.inputs(), is_fixed)) return std::nullopt;

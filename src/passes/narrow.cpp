@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/custom.hpp"
 #include "ops/quantization.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
@@ -56,7 +57,7 @@ class Narrower {
       b_.set_node_name(node->name());
       if (node->is<Cast>()) {
         convert_cast(*node);
-      } else if (node->op().is_control()) {
+      } else if (node->op().is_control() || node->is<Custom>()) {
         keep_types(*node);
       } else if (!node->is<Parameter>()) {
         convert(*node);
@@ -87,7 +88,8 @@ class Narrower {
     return graph_.add(node.op(), {read(node.input(0), dtype)}, node.name()).output();
   }
 
-  /// A body is narrowed when it is compiled, and its inputs and outputs stay as they are.
+  /// A body is narrowed when it is compiled, and its inputs and outputs stay as they are. So do a custom
+  /// operator's.
   void keep_types(const Node& node) {
     Values operands;
     for (const Value x : node.inputs()) operands.push_back(read(x, DType::F32));

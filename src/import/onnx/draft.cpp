@@ -1,6 +1,7 @@
 #include "import/onnx/draft.hpp"
 
 #include "import/onnx/collections.hpp"
+#include "ops/custom.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 /// A constant, perhaps behind a few views and conversions.
 bool is_weight(const Node& node, int reach = 4) {
   if (node.is<Constant>()) return true;
-  return reach > 0 && node.inputs().size() == 1 && !node.op().is_control() &&
+  return reach > 0 && node.inputs().size() == 1 && !node.op().is_control() && !node.is<Custom>() &&
          is_weight(node.input(0).node(), reach - 1);
 }
 

@@ -146,6 +146,7 @@ class Parser {
           break;
         case delimited(9): count(), attribute.texts.push_back(bytes(reader)); break;
         case delimited(14): attribute.type = bytes(reader), parse_type(attribute.type); break;
+        case varint(20): attribute.kind = reader.get_int64(); break;
         case delimited(21): attribute.reference = bytes(reader); break;
         default: reader.skip();
       }

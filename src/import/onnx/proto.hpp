@@ -32,6 +32,8 @@ struct AttributeProto {
   Names texts;
   /// A serialised TypeProto.
   std::string_view type;
+  /// Its AttributeType, which alone tells a list of one from a number.
+  int64_t kind = 0;
 };
 
 struct NodeProto {

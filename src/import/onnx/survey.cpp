@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "import/onnx/operators/custom.hpp"
 #include "import/onnx/operators/vendor/vendor.hpp"
 
 namespace ferrule::onnx {
@@ -59,6 +60,7 @@ std::string operator_name(const NodeProto& node) {
 }
 
 Importer importer_of(const NodeProto& node) {
+  if (const Importer custom = custom_importer_of(node)) return custom;
   const auto found = all_importers().find(operator_name(node));
   return found != all_importers().end() ? found->second : vendor_importer_of(node);
 }

@@ -9,6 +9,7 @@
 #include "import/onnx/collections.hpp"
 #include "import/onnx/inputs.hpp"
 #include "import/onnx/node_order.hpp"
+#include "import/onnx/operators/custom.hpp"
 #include "import/onnx/sparse_tensor.hpp"
 
 namespace ferrule::onnx {
@@ -115,7 +116,8 @@ class Translator {
   void import_node(Builder& b, const NodeProto& node, Scope& scope) {
     const Call call = make_call(b, node, scope);
     const FunctionProto* function = model_.callee(node);
-    if (!function && scope.opset < 1) fail("the model names no opset for the standard operators");
+    if (!function && scope.opset < 1 && !custom_importer_of(node))
+      fail("the model names no opset for the standard operators");
     const Values results =
         function ? inline_function(*function, call, scope, b.node_name()) : dialect_(node)(b, call);
     for (size_t i = 0; i < node.outputs.size(); ++i) {

@@ -3,6 +3,7 @@
 #include "conv/solvers.hpp"
 #include "target/cpu/contraction_solver.hpp"
 #include "target/ref/ref.hpp"
+#include "tune/custom_solver.hpp"
 
 namespace ferrule {
 namespace cpu {
@@ -50,6 +51,7 @@ class CpuTarget : public Target {
     for (const Method* method : {&attention_method, &tiles_method})
       solvers_.push_back(std::make_unique<HostSolver>(*method, host));
     add(make_portable_conv_solvers(*this));
+    solvers_.push_back(make_custom_solver(*device_));
     solvers_.push_back(make_reference_solver());
   }
 

@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "conv/solvers.hpp"
 #include "target/cuda/solvers/solvers.hpp"
+#include "tune/custom_solver.hpp"
 
 namespace ferrule::cuda {
 namespace {
@@ -21,6 +22,7 @@ class GpuTarget final : public Target {
                             make_suppress_solver, make_region_solver})
       solvers_.push_back(make(*gpu_));
     add(make_portable_conv_solvers(*this));
+    solvers_.push_back(make_custom_solver(*gpu_, !gpu_->properties().is_emulated));
   }
 
   std::string_view name() const override { return "gpu"; }

@@ -1,10 +1,13 @@
 #include "target/ref/ref.hpp"
 
+#include <array>
 #include <atomic>
 #include <cstring>
 
+#include "ops/custom.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/random.hpp"
+#include "tune/custom_solver.hpp"
 
 namespace ferrule {
 namespace {
@@ -72,8 +75,9 @@ class ReferenceSolver : public Solver {
   std::string_view name() const override { return "reference"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    if (problem.as<PlainProblem>()) return std::nullopt;
-    return "takes only single operators on dense buffers";
+    const auto* plain = problem.as<PlainProblem>();
+    if (plain != nullptr && plain->op.as<Custom>() == nullptr) return std::nullopt;
+    return "takes only single operators of ours on dense buffers";
   }
 
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
@@ -87,11 +91,11 @@ class ReferenceTarget : public Target {
 
   std::string_view name() const override { return "ref"; }
   Device& device() const override { return *device_; }
-  std::span<const std::unique_ptr<Solver>> solvers() const override { return {&solver_, 1}; }
+  std::span<const std::unique_ptr<Solver>> solvers() const override { return solvers_; }
 
  private:
   std::shared_ptr<Device> device_;
-  std::unique_ptr<Solver> solver_ = make_reference_solver();
+  std::array<std::unique_ptr<Solver>, 2> solvers_ = {make_reference_solver(), make_custom_solver(*device_)};
 };
 
 }  // namespace
