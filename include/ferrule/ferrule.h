@@ -1,6 +1,6 @@
 /// Ferrule's C interface. A program written against it keeps working with every later release.
 ///
-/// - A call that can fail returns a status, and on failure leaves its results as they were.
+/// - A call that can fail returns a status, and on failure allocates no result.
 /// - The library keeps no pointer that it is given, unless the call says so.
 /// - Any thread may make any call. Threads may share a program or a convolution, and options that none sets.
 /// - A struct that you reach only through the library's pointer may gain fields at its end.
@@ -200,6 +200,8 @@ FERRULE_API ferrule_status ferrule_options_set_data_folder(ferrule_options* opti
 FERRULE_API ferrule_status ferrule_options_add_tf_output(ferrule_options* options, const char* name);
 /// Whether a TensorFlow node that has no `data_format` is NCHW. Off by default.
 FERRULE_API ferrule_status ferrule_options_set_tf_channels_first(ferrule_options* options, int on);
+/// Text of your own, which a saved program keeps.
+FERRULE_API ferrule_status ferrule_options_set_note(ferrule_options* options, const char* note);
 
 // Programs
 
@@ -234,6 +236,8 @@ FERRULE_API const ferrule_port* ferrule_program_input(const ferrule_program* pro
 FERRULE_API const ferrule_port* ferrule_program_output(const ferrule_program* program, size_t index);
 /// Never FERRULE_TARGET_BEST.
 FERRULE_API ferrule_target ferrule_program_target(const ferrule_program* program);
+/// Empty if it has none.
+FERRULE_API const char* ferrule_program_note(const ferrule_program* program);
 /// The steps, one on each line, for people: the form may change.
 FERRULE_API ferrule_status ferrule_program_describe(ferrule_program* program, char** text);
 
