@@ -53,7 +53,6 @@ class Prepared:
     weights: list[Weight]
     graph: bytes = b""
     gaps: list[Gap] = field(default_factory=list)
-    node_count: int = 0
     # Batch-norm statistics by name. They are measured, so they cannot be generated.
     statistics: dict[str, Array] = field(default_factory=dict)
     # For "timed" and "other", a sample of each of PyTorch's fp32 outputs.
@@ -64,7 +63,6 @@ class Prepared:
             "format": FORMAT,
             "weights": [dataclasses.astuple(weight) for weight in self.weights],
             "gaps": [dataclasses.astuple(gap) for gap in self.gaps],
-            "node_count": self.node_count,
             "statistics": {name: values.size for name, values in self.statistics.items()},
         }
         with replacing(path) as draft, draft.open("wb") as file:
@@ -90,7 +88,6 @@ class Prepared:
                     [Weight(*fields) for fields in manifest["weights"]],
                     arrays["graph"].tobytes(),
                     [Gap(*fields) for fields in manifest["gaps"]],
-                    manifest["node_count"],
                     dict(zip(sizes, statistics, strict=False)),
                     {name: arrays[name] for name in ("timed", "other")},
                 )

@@ -56,9 +56,11 @@ class Contender:
         return result
 
 
-def size_of(case: Case) -> int:
+def effort_for(case: Case) -> float:
+    """Of a peer's compiler, which makes a kernel for each distinct layer and traces the repeated ones."""
     with contextlib.suppress(RowError, OSError):
-        return Prepared.load(case.prepared).node_count if case.prepared else 0
+        weights = Prepared.load(case.prepared).weights if case.prepared else []
+        return len({tuple(weight.shape) for weight in weights}) + len(weights) / 10
     return 0
 
 
@@ -124,7 +126,7 @@ class Runner:
                 contender.sheet.reserve(contender.rows[case])
             contender.sheet.save()
         if self.jobs > 1:  # The peers that will compile for longest start first.
-            cases.sort(key=lambda case: -size_of(case) if case in timed else 0)
+            cases.sort(key=lambda case: -effort_for(case) if case in timed else 0)
         with ThreadPoolExecutor(8) as writers, ThreadPoolExecutor(self.jobs) as pool:
             try:
                 written = writers.map(self.write_quietly, {case.model: case for case in cases}.values())

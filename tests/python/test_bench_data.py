@@ -83,7 +83,7 @@ def test_gaps_and_statistics_survive_the_prepared_file(tmp_path):
     weights = [Weight("w", [2, 3], "float32", 0, 0, 1), Weight("variance", [2], "float32", 64, 0, 1)]
     gaps = [Gap(1, "w", [1, 0]), Gap(2, "variance", [0])]
     samples = dict.fromkeys(["timed", "other"], np.zeros((1, 4), np.float32))
-    Prepared(weights, b"abc", gaps, 3, {"variance": np.float16([4, 9])}, samples).save(tmp_path / "x.npz")
+    Prepared(weights, b"abc", gaps, {"variance": np.float16([4, 9])}, samples).save(tmp_path / "x.npz")
     prepared = Prepared.load(tmp_path / "x.npz")
     prepared.write_weights(tmp_path)
     prepared.write_model(tmp_path / "model.pb")

@@ -68,4 +68,4 @@ def export(network: Network, model: nn.Module, arguments: list[Tensor], prepared
     del graph.value_info[:], graph.metadata_props[:]
     for node in graph.node:
         del node.metadata_props[:]
-    prepared.graph, prepared.node_count = exported.SerializeToString(), len(graph.node)
+    prepared.graph = exported.SerializeToString()

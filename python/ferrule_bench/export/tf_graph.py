@@ -56,5 +56,4 @@ def export(network: Network, model: nn.Module, arguments: list[Tensor], prepared
     ]
     function = tf.function(twin, autograph=False).get_concrete_function(*specs)
     graph = convert_variables_to_constants_v2(function).graph.as_graph_def()
-    prepared.node_count = len(graph.node)
     cut_out_weights(graph.SerializeToString(deterministic=True), variables, prepared)
