@@ -28,6 +28,7 @@ include(cmake/layer.cmake)
 include(cmake/source_digest.cmake)
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 if(FERRULE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -24,4 +24,7 @@ add_subdirectory(target/cpu)
 add_subdirectory(target/cuda)
 ferrule_layer(api import passes fuse runtime target_ref target_cpu target_cuda)
 ferrule_source_digest(ferrule_api)
+# Optimising this header-only library would triple its compile time.
+set_source_files_properties(api/profile_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+add_subdirectory(capi)
 add_subdirectory(cli)
