@@ -36,6 +36,13 @@ endif()
 ferrule_test(targets api)
 ferrule_test(tune api)
 
+# It sees only what users do, so it links none of the layers.
+file(GLOB capi_sources CONFIGURE_DEPENDS capi/*.cpp)
+add_executable(test_capi ${capi_sources})
+target_link_libraries(test_capi PRIVATE ferrule_test_main ferrule_shared GTest::gtest ${CMAKE_DL_LIBS})
+target_compile_options(test_capi PRIVATE -O0)
+add_test(NAME capi COMMAND test_capi WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
 # scripts/fuzz configures this build type.
 if(CMAKE_BUILD_TYPE STREQUAL Fuzz)
   # Of the api layer it takes only the readers, which spares it building the compiler.
