@@ -31,6 +31,7 @@ test-long: ## Run trained models, sanitizers and fuzzers (installs PyTorch and T
 	@scripts/build all
 	$(PYTHON) -m pytest tests/long
 	@scripts/sanitize
+	@scripts/sanitize-threads
 	@scripts/fuzz
 
 coverage: ## Measure the line coverage of host code, and of the lines changed since BASE=commit (main)

@@ -36,12 +36,18 @@ endif()
 ferrule_test(targets api)
 ferrule_test(tune api)
 
-# It sees only what users do, so it links none of the layers.
+# It sees only what users do, so it links none of the layers. Its own speed does not matter.
 file(GLOB capi_sources CONFIGURE_DEPENDS capi/*.cpp)
 add_executable(test_capi ${capi_sources})
 target_link_libraries(test_capi PRIVATE ferrule_test_main ferrule_shared GTest::gtest ${CMAKE_DL_LIBS})
 target_compile_options(test_capi PRIVATE -O0)
 add_test(NAME capi COMMAND test_capi WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+# A test builds these against the installed package. They are here for the linter, which needs their commands.
+enable_language(C)
+add_library(ferrule_examples OBJECT EXCLUDE_FROM_ALL ../examples/cpp/read_digit.cpp
+            ../examples/custom_operator/difference.c)
+target_link_libraries(ferrule_examples PRIVATE ferrule_shared)
 
 # scripts/fuzz configures this build type.
 if(CMAKE_BUILD_TYPE STREQUAL Fuzz)

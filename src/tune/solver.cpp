@@ -15,6 +15,7 @@ struct LeasedLaunch final : Launch {
   std::unique_ptr<Launch> launch;
 
   void issue(Queue& queue, const Arguments& arguments) const override { launch->issue(queue, arguments); }
+  bool is_recordable() const override { return launch->is_recordable(); }
   int64_t workspace_bytes() const override { return launch->workspace_bytes(); }
   std::optional<Packing> packing(int input) const override { return launch->packing(input); }
   bool uses_tf32() const override { return launch->uses_tf32(); }

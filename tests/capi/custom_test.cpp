@@ -91,7 +91,7 @@ TEST_P(Custom, RunsOnTheGpuAndIsRecordedOnlyIfItMayBe) {
   EXPECT_EQ(std::exchange(gpu_calls_, 0), 7);
   define_for_gpu(true);
   expect_right_results(compile(among_others()));
-  EXPECT_EQ(gpu_calls_, GetParam() == Device::Gpu ? 4 : 7);
+  EXPECT_EQ(gpu_calls_, GetParam() == Device::Gpu ? 3 : 7);
 }
 
 TEST_P(Custom, SeesTheCallersOwnTensorsOnceTheyComeAgain) {

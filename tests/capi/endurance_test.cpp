@@ -53,6 +53,29 @@ TEST_P(Threads, CompileSaveAndFreeSideBySide) {
   });
 }
 
+TEST_P(Threads, ShareAModelThatIsCompiledForEachValue) {
+  Graph graph;
+  graph.input("x", {2, 2}).input("axes", {1}, FERRULE_I64);
+  const Program program =
+      compile(graph.node("ReduceSum", {"x", "axes"}, {"y"}, {{"keepdims", 0}}).output("y"));
+  on_each_thread([&](int thread) {
+    for (int turn = thread; turn < thread + 8; ++turn) {
+      const Tensor sums = program.run({counting({2, 2}), tensor_of(Shape{turn % 2}, {1})})[0];
+      EXPECT_EQ(floats_of(sums), (turn % 2 == 0 ? Floats{2, 4} : Floats{1, 5}));
+    }
+  });
+}
+
+TEST_P(Threads, ShareAConvolution) {
+  const Tensor x = on_device(counting({1, 1, 4})), w = on_device(counting({1, 1, 2}, 1));
+  const Convolution conv(FERRULE_CONV_FORWARD, x, w, counting({1, 1, 3}), {}, options());
+  on_each_thread([&](int thread) {
+    const Tensor y = on_device(counting({3}));
+    conv.run(x.data(), w.data(), y.data(), thread % 2 == 0 ? nullptr : conv.find().front());
+    EXPECT_EQ(floats_of(y), (Floats{2, 5, 8}));
+  });
+}
+
 TEST(Fork, LeavesBothSidesTheirThreads) {
   const auto options = [] { return std::move(Options().target(FERRULE_TARGET_CPU).threads(2)); };
   const Program program = digits(options());
@@ -85,6 +108,9 @@ struct Holdings {
 
 /// The least that malloc gives is 32 bytes, so a leak in each call is far above these bounds.
 void expect_no_leak(int calls, const std::function<void()>& call) {
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  GTEST_SKIP() << "a sanitizer has a heap of its own";
+#endif
   for (int i = 0; i < calls / 10; ++i) call();
   const Holdings before = Holdings::now();
   for (int i = 0; i < calls; ++i) call();

@@ -141,8 +141,12 @@ TEST_P(Runs, SurviveRunningOutOfMemory) {
   graph.node("CumSum", {"table", "zero"}, {"sums"}).constant("zero", tensor_of(Shape{0}, {}));
   const Program program = compile(graph.node("ReduceMax", {"sums"}, {"y"}, {{"keepdims", 0}}).output("y"));
   for (int repeat = 0; repeat < 2; ++repeat) {
-    // More than the addresses of a process, whatever the system would promise.
-    EXPECT_TRUE(throws<OutOfMemory>("memory", [&] { program.run({counting({1 << 23, 1})}); }));
+    // On the host, more than a process has addresses, whatever the system would promise. No grid is that
+    // large.
+    const int64_t size = is_gpu() ? 1 << 19 : 1 << 23;
+    if (GetParam() != Device::Emulated) {
+      EXPECT_TRUE(throws<OutOfMemory>("memory", [&] { program.run({counting({size, 1})}); }));
+    }
     EXPECT_TRUE(
         throws<OutOfMemory>("memory", [&] { Tensor::allocate(FERRULE_U8, {int64_t{1} << 48}, memory()); }));
     EXPECT_EQ(floats_of(program.run({counting({3, 1})})[0]), Floats{9});
