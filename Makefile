@@ -14,9 +14,9 @@ help: ## List these targets
 setup: ## Install whatever the build and the tests lack
 	@scripts/setup test
 
-build: ## Build the command, build/bin/ferrule
+build: ## Build the command, build/bin/ferrule, and the C library
 	@scripts/setup build
-	@scripts/build ferrule
+	@scripts/build ferrule ferrule_shared
 
 demo: build ## Compile, verify and time a digit classifier, or MODEL=path/to/model.onnx
 	@scripts/demo "$$DEMO_MODEL"

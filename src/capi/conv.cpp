@@ -1,7 +1,6 @@
 // Find and run, for one convolution.
 #include <array>
 
-#include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "capi/conv_problem.hpp"
 #include "capi/copy.hpp"
@@ -56,43 +55,26 @@ struct ferrule_conv {
     if (workspace != nullptr && workspace_bytes < needed)
       fail("the workspace has {} bytes, but this solution needs {}", workspace_bytes, needed);
 
-    const bool is_on_gpu = !target_->device().is_host();
-    const CallersStream queued_in = is_on_gpu ? CallersStream(stream) : std::nullopt;
+    const CallersStream queued_in = is_on_gpu() ? CallersStream(stream) : std::nullopt;
     const auto lane = queues_.take(queued_in);
     std::unique_ptr<Queue>& queue = *lane;
     if (!queue) queue = target_->device().create_queue();
     const Attachment attachment(*queue, queued_in);
 
-    // A step needs each buffer to be aligned, so one that is not has a stand-in.
-    std::vector<OwnedTensor> stand_ins;
-    const auto usable = [&](void* given, int64_t bytes) -> void* {
-      const TensorView view = {
-          {.data = static_cast<std::byte*>(given), .bytes = bytes, .is_on_host = !is_on_gpu}};
-      if (given != nullptr) check_on_gpu(view, target_->device());
-      const bool is_aligned =
-          reinterpret_cast<uintptr_t>(given) % (is_on_gpu ? MemoryPlan::alignment : 8) == 0;
-      if (bytes == 0 || (given != nullptr && is_aligned)) return given;
-      const ferrule_memory memory = is_on_gpu ? FERRULE_MEMORY_GPU : FERRULE_MEMORY_HOST;
-      return stand_ins.emplace_back(stock_->allocate(DType::U8, {&bytes, 1}, memory, stream)).view().data;
-    };
-
     const auto& work = *problem_.as<ConvProblem>();
-    const auto given = [&](const View& view) {
-      return tensors[&view == &work.x ? 0 : &view == &work.w ? 1 : 2];
+    const auto operand = [&](const View& view) {
+      void* given = tensors[&view == &work.x ? 0 : &view == &work.w ? 1 : 2];
+      const int64_t alignment = is_on_gpu() ? MemoryPlan::alignment : byte_size(view.dtype);
+      return buffer(given, byte_size(view.dtype, product(view.shape).value()), alignment, stream);
     };
-    const auto bytes = [](const View& view) { return byte_size(view.dtype, product(view.shape).value()); };
-    std::array<void*, 2> inputs = {};
-    for (int slot = 0; slot < 2; ++slot) {
-      const View& view = work.input(slot);
-      inputs[slot] = usable(given(view), bytes(view));
-      if (inputs[slot] != given(view)) queue->copy(inputs[slot], given(view), bytes(view));
+    const Buffer a = operand(work.input(0)), b = operand(work.input(1)), result = operand(work.result());
+    const Buffer scratch = buffer(workspace, needed, MemoryPlan::alignment, stream);
+    for (const Buffer* input : {&a, &b}) {
+      if (input->stand_in) queue->copy(input->used, input->given, input->bytes);
     }
-    void* const result = usable(given(work.result()), bytes(work.result()));
     const ThreadLimit limit(threads_);
-    // On the host too, a workspace is taken to be aligned for any SIMD type.
-    const bool suits = reinterpret_cast<uintptr_t>(workspace) % MemoryPlan::alignment == 0;
-    launch.issue(*queue, {inputs, {&result, 1}, usable(suits ? workspace : nullptr, needed)});
-    if (result != given(work.result())) queue->copy(given(work.result()), result, bytes(work.result()));
+    launch.issue(*queue, {std::array{a.used, b.used}, {&result.used, 1}, scratch.used});
+    if (result.stand_in) queue->copy(result.given, result.used, result.bytes);
   }
 
  private:
@@ -101,6 +83,26 @@ struct ferrule_conv {
     std::shared_ptr<const Kernel> kernel;
     std::shared_ptr<const Launch> launch;
   };
+
+  /// The caller's memory, or else some of ours where that is missing or not aligned.
+  struct Buffer {
+    void *given, *used;
+    int64_t bytes;
+    OwnedTensor stand_in = {};
+  };
+
+  bool is_on_gpu() const { return !target_->device().is_host(); }
+
+  Buffer buffer(void* given, int64_t bytes, int64_t alignment, void* stream) const {
+    if (given != nullptr)
+      check_on_gpu({{.data = static_cast<std::byte*>(given), .bytes = bytes, .is_on_host = !is_on_gpu()}},
+                   target_->device());
+    if (bytes == 0 || (given != nullptr && reinterpret_cast<uintptr_t>(given) % alignment == 0))
+      return {given, given, bytes};
+    OwnedTensor ours = stock_->allocate(DType::U8, {&bytes, 1},
+                                        is_on_gpu() ? FERRULE_MEMORY_GPU : FERRULE_MEMORY_HOST, stream);
+    return {given, ours.view().data, bytes, std::move(ours)};
+  }
 
   /// Throws Declined.
   const Solution& solution_for(const Candidate& candidate) {
