@@ -20,6 +20,7 @@ constexpr std::array table = std::to_array<ConvSolverEntry>({
     {9, "ConvWinogradCudnn", Family::Winograd},
     {10, "ConvFftCudnn", Family::Fft},
     {11, "ConvWinogradPanels", Family::Winograd},
+    {12, "ConvImplicitGemmWgmma", Family::ImplicitGemm},
 });
 
 }  // namespace

@@ -102,7 +102,7 @@ TEST_F(Emulation, MisalignedAccessIsReported) {
 
 TEST_F(Emulation, DivergenceIsReported) {
   EXPECT_CONTAINS(failure_of("if (i == 3) sync_warp(); else sync_threads();"),
-                  "deadlock: 63 threads wait in sync_threads() and 1 for their warps");
+                  "deadlock: 63 threads wait in sync_threads() and 1 elsewhere");
   EXPECT_CONTAINS(failure_of("if (i == 3) sync_warp(); else shuffle(i, 0);"), "has diverged from its warp");
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "region/region_builder.hpp"
+
 namespace ferrule {
 namespace {
 
@@ -29,6 +31,7 @@ Problem conv_problem(const Geometry& g, Direction direction, DType dtype, Layout
       .y = tensor_of(is_float(dtype) ? dtype : DType::I32, g.batch, places, g.filters, layout),
       .conv = {window, g.groups},
       .direction = direction};
+  conv.w.is_constant = direction == Direction::Forward;
   conv.epilogue = plain_epilogue(dtype, conv.result());
   return {std::move(conv), fast_math};
 }
@@ -38,6 +41,27 @@ Problem product_problem(int64_t rows, int64_t depth, int64_t columns, DType dtyp
                            plain_epilogue(dtype, View::dense({dtype, {rows, columns}}))};
   product.b.is_constant = true;
   return {std::move(product)};
+}
+
+double bound_for(DType dtype, bool uses_tf32) {
+  if (!is_float(dtype)) return 0;
+  if (dtype == DType::BF16) return 2e-2;
+  return dtype == DType::F16 || uses_tf32 ? 4e-3 : 2e-5;
+}
+
+Problem with_bias_residual_relu(Problem problem) {
+  auto* const conv = std::get_if<ConvProblem>(&problem.work);
+  auto* const product = std::get_if<MatMulProblem>(&problem.work);
+  Region& epilogue = conv != nullptr ? conv->epilogue : product->epilogue;
+  const Dim columns = (conv != nullptr ? conv->result_shape() : product->result_shape()).back();
+  const Instruction store = epilogue.body.back();
+  RegionBuilder builder;
+  int sum = builder.add(epilogue.body[0]);
+  sum = builder.apply(Fn::Add, {sum, builder.load(store.dtype, 2, columns == 1 ? 0 : epilogue.outer.back(), {})});
+  sum = builder.apply(Fn::Add, {sum, builder.load(store.dtype, 3, store.index, {})});
+  builder.store(store.dtype, 0, store.index, builder.apply(Fn::Relu, {sum}));
+  epilogue.body = builder.take_body();
+  return problem;
 }
 
 }  // namespace ferrule

@@ -19,4 +19,10 @@ Problem conv_problem(const Geometry& geometry, Direction direction = Direction::
 /// With constant weights.
 Problem product_problem(int64_t rows, int64_t depth, int64_t columns, DType dtype = DType::F32);
 
+/// Of the largest error, relative to the largest value.
+double bound_for(DType dtype, bool uses_tf32);
+
+/// The contraction with the epilogue of a residual block.
+Problem with_bias_residual_relu(Problem problem);
+
 }  // namespace ferrule

@@ -17,13 +17,6 @@ using Names = std::set<std::string_view>;
 
 constexpr std::array directions = {Direction::Forward, Direction::BackwardData, Direction::BackwardWeights};
 
-/// Of the largest error, relative to the largest value.
-double bound_for(DType dtype, bool uses_tf32) {
-  if (!is_float(dtype)) return 0;
-  if (dtype == DType::BF16) return 2e-2;
-  return dtype == DType::F16 || uses_tf32 ? 4e-3 : 2e-5;
-}
-
 Geometry random_geometry(Dice& dice) {
   const int64_t rank = dice.pick({1, 2, 2, 3}), groups = dice.pick({1, 1, 2, 3});
   Geometry g = {.batch = dice.roll(1, 3),

@@ -13,6 +13,7 @@ namespace {
 class GpuTarget final : public Target {
  public:
   explicit GpuTarget(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
+    if (gpu_->properties().architecture == 90) add(make_wgmma_solvers(*gpu_));
     if (!gpu_->properties().is_emulated) {
       with_library([&] { solvers_.push_back(make_cublaslt_solver(*gpu_)); });
       with_library([&] { add(make_cudnn_solvers(*gpu_)); });

@@ -7,6 +7,7 @@
 #include "target/cuda/driver/compiling_gpu.hpp"
 #include "target/cuda/driver/nvrtc.hpp"
 #include "target/cuda/driver/stream.hpp"
+#include "target/cuda/driver/tensor_map.hpp"
 
 namespace ferrule::cuda {
 namespace {
@@ -30,9 +31,16 @@ class CardFunction final : public Function {
   }
 
   void launch(Queue& queue, const LaunchShape& shape, std::span<const std::byte> parameter) const override {
-    CUlaunchAttribute early_start = {};
-    early_start.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-    early_start.value.programmaticStreamSerializationAllowed = 1;
+    std::array<CUlaunchAttribute, 2> attributes = {};
+    unsigned count = 0;
+    if (starts_early_) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
+    if (shape.cluster > 1) {
+      attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+      attributes[count++].value.clusterDim = {shape.cluster, 1, 1};
+    }
     const CUlaunchConfig config = {.gridDimX = shape.grid[0],
                                    .gridDimY = shape.grid[1],
                                    .gridDimZ = shape.grid[2],
@@ -41,8 +49,8 @@ class CardFunction final : public Function {
                                    .blockDimZ = 1,
                                    .sharedMemBytes = shape.shared_bytes,
                                    .hStream = stream_of(queue),
-                                   .attrs = &early_start,
-                                   .numAttrs = starts_early_ ? 1U : 0U};
+                                   .attrs = attributes.data(),
+                                   .numAttrs = count};
     void* argument = const_cast<std::byte*>(parameter.data());
     context_->make_current();
     const CUresult result = driver().cuLaunchKernelEx(&config, handle_, &argument, nullptr);
@@ -73,6 +81,11 @@ class Card final : public CompilingGpu, public std::enable_shared_from_this<Card
   const GpuProperties& properties() const override { return properties_; }
   void make_current() const override { context_->make_current(); }
   void* native_stream(Queue& queue) const override { return stream_of(queue); }
+
+  device::TensorMap encode(const device::TensorMapFields& fields) const override {
+    make_current();
+    return encode_tensor_map(fields);
+  }
 
   // The driver refuses a size of 0.
   std::shared_ptr<void> allocate(int64_t bytes) override {

@@ -56,6 +56,8 @@ struct Driver {
   FERRULE_IMPORT(cuFuncGetAttribute);
   FERRULE_IMPORT(cuFuncSetAttribute);
   FERRULE_IMPORT(cuLaunchKernelEx);
+  FERRULE_IMPORT(cuTensorMapEncodeTiled);
+  FERRULE_IMPORT(cuTensorMapEncodeIm2col);
 };
 
 /// A missing driver is an InputError.

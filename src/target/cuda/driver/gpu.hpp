@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "device/device.hpp"
+#include "target/cuda/kernels/tensor_map.cuh"
 
 namespace ferrule::cuda {
 
@@ -34,6 +35,8 @@ struct LaunchShape {
   /// Blocks are one-dimensional.
   unsigned threads = 0;
   unsigned shared_bytes = 0;
+  /// How many neighbours along the grid's first axis run together and can reach each other. From sm_90 on.
+  unsigned cluster = 1;
 };
 
 /// A kernel that is loaded, or will be by the next `Gpu::compile_requested`.
@@ -52,6 +55,8 @@ class Gpu : public Device {
   virtual std::shared_ptr<const Function> request(KernelSource source) = 0;
   /// Loads all that was requested, from the disk cache or else compiled in one batch for each core.
   virtual void compile_requested() = 0;
+  /// From sm_90 on. Allocates nothing.
+  virtual device::TensorMap encode(const device::TensorMapFields& fields) const = 0;
 
   // For vendor libraries; a card only.
 

@@ -3,7 +3,6 @@
 #include "target/cuda/emit/region_source.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "region/indexing.hpp"
 #include "region/region_builder.hpp"
@@ -12,22 +11,11 @@
 namespace ferrule::cuda {
 namespace {
 
-std::string function_name(Fn fn) {
-  const bool is_keyword = fn == Fn::Not || fn == Fn::And || fn == Fn::Or || fn == Fn::Xor;
-  return format("math::{}{}", is_keyword ? "bit_" : "", name_of(fn));
-}
-
 std::string combiner_name(ReduceKind kind) {
   return function_name(kind == ReduceKind::Max    ? Fn::Max
                        : kind == ReduceKind::Min  ? Fn::Min
                        : kind == ReduceKind::Prod ? Fn::Mul
                                                   : Fn::Add);
-}
-
-std::string literal_text(const Tensor& value) {
-  uint64_t bits = 0;
-  std::memcpy(&bits, value.data(), value.bytes());
-  return format("from_bits<{}>({:#x})", name_of(value.dtype()), bits);
 }
 
 class Emitter {

@@ -1,12 +1,25 @@
 #include "target/cuda/emit/source.hpp"
 
+#include <cstring>
+
 #include "base/hash.hpp"
 
 namespace ferrule::cuda {
 
+std::string function_name(Fn fn) {
+  const bool is_keyword = fn == Fn::Not || fn == Fn::And || fn == Fn::Or || fn == Fn::Xor;
+  return format("math::{}{}", is_keyword ? "bit_" : "", name_of(fn));
+}
+
+std::string literal_text(const Tensor& value) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, value.data(), value.bytes());
+  return format("from_bits<{}>({:#x})", name_of(value.dtype()), bits);
+}
+
 KernelSource assemble(const KernelParts& parts) {
   const auto text_named = [&](std::string_view name) {
-    return format("struct {0}_params {1};\nFERRULE_KERNEL({0}, {2}, {3})(const {0}_params p) {{\n{4}}}\n",
+    return format("struct {0}_params {1};\nFERRULE_KERNEL({0}, {2}, {3})(const FERRULE_IN_PLACE {0}_params p) {{\n{4}}}\n",
                   name, parts.parameter, parts.threads, parts.min_blocks, parts.body);
   };
   const std::string name = format("{}_{}", parts.family, digest(text_named("")).substr(0, 20));

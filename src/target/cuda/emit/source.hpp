@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/format.hpp"
+#include "ops/scalar.hpp"
 #include "target/cuda/driver/gpu.hpp"
 
 namespace ferrule::cuda {
@@ -37,6 +38,11 @@ struct KernelParts {
   int min_blocks = 1;
   std::string body;
 };
+
+/// "math::add".
+std::string function_name(Fn fn);
+/// The first element, by its bits.
+std::string literal_text(const Tensor& value);
 
 /// Names the kernel by its contents, so that equal kernels are compiled and cached once.
 KernelSource assemble(const KernelParts& parts);

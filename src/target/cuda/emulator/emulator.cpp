@@ -9,6 +9,7 @@
 #include "base/hash.hpp"
 #include "target/cuda/driver/compiling_gpu.hpp"
 #include "target/cuda/driver/nvrtc.hpp"
+#include "target/cuda/driver/tensor_map.hpp"
 #include "target/cuda/emulator/grid.hpp"
 #include "target/cuda/emulator/guarded_memory.hpp"
 #include "target/cuda/emulator/host_compiler.hpp"
@@ -141,6 +142,8 @@ class EmulatedFunction final : public Function {
     };
     require("the grid's first size", shape.grid[0], 1, INT32_MAX);
     require("the grid's second or third size", std::max(shape.grid[1], shape.grid[2]), 1, 65535);
+    require("the size of a cluster", shape.cluster, 1, 8);
+    require("the number of blocks outside clusters", shape.grid[0] % shape.cluster, 0, 0);
     require("the number of threads", shape.threads, 1, std::min(kernel_->entry->max_threads, 1024U));
     require("the size of shared memory", shape.shared_bytes, 0, emulated_properties.shared_bytes_per_block);
     require("the size of the parameter", parameter_bytes, kernel_->entry->parameter_bytes, 32764);
@@ -158,6 +161,12 @@ class Emulator final : public CompilingGpu {
   std::unique_ptr<Queue> create_queue() override { return std::make_unique<EmulatedQueue>(heap_); }
   bool can_address(const void* start, int64_t bytes) const override { return heap_->contains(start, bytes); }
   void make_current() const override {}
+  device::TensorMap encode(const device::TensorMapFields& fields) const override {
+    FERRULE_ASSERT(can_encode(fields));
+    device::TensorMap map = {};
+    std::memcpy(&map, &fields, sizeof(fields));
+    return map;
+  }
   void* native_stream(Queue& /*queue*/) const override { FERRULE_UNREACHABLE(); }
 
  private:

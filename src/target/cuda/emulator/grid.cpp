@@ -7,6 +7,7 @@
 #include <deque>
 #include <mutex>
 #include <random>
+#include <unordered_map>
 
 #include "base/error.hpp"
 #include "target/cuda/emulator/fibre.hpp"
@@ -14,24 +15,26 @@
 namespace ferrule::cuda {
 namespace {
 
+using emulated::Deferred;
+using emulated::Engine;
 using emulated::LaneData;
+using emulated::Scope;
 using emulated::WarpOperation;
 
-constexpr unsigned warp_size = 32;
+constexpr unsigned warp_size = 32, group_size = 128;
 /// The unit of asynchronous copies and matrix loads.
 constexpr size_t row_bytes = 16;
 
-struct PendingCopy {
-  void* destination;
-  const void* source;
-  int group;
+/// What a thread has given an engine and not yet waited for, each with the number of its group.
+struct Backlog {
+  std::vector<std::pair<int, Deferred>> work;
+  int committed_groups = 0;
 };
 
 struct Thread {
   Continuation continuation = nullptr;
   bool has_ended = false;
-  std::vector<PendingCopy> copies;
-  int committed_groups = 0;
+  std::array<Backlog, 2> backlogs;
 };
 
 /// Threads that wait for each other. As on a card, those that have ended are not waited for.
@@ -48,46 +51,81 @@ struct Warp : Barrier {
   int turn = 0;
 };
 
+struct BlockState : Barrier {
+  explicit BlockState(const LaunchShape& shape)
+      : shared(shape.shared_bytes, 128),
+        warps((shape.threads + warp_size - 1) / warp_size),
+        groups((shape.threads + group_size - 1) / group_size) {}
+
+  GuardedMemory shared;
+  std::vector<Warp> warps;
+  std::vector<Barrier> groups;
+};
+
 class GridRunner;
 thread_local GridRunner* running = nullptr;
 
+/// Runs one cluster at a time. Its threads are numbered through all its blocks.
 class GridRunner final : public emulated::Block {
  public:
   GridRunner(const emulated::Entry& entry, const LaunchShape& shape, const void* parameter, uint64_t seed)
       : entry_(entry),
         parameter_(parameter),
-        shared_(shape.shared_bytes, 128),
-        threads_(shape.threads),
-        warps_((shape.threads + warp_size - 1) / warp_size),
+        block_size_(shape.threads),
+        threads_(size_t{shape.threads} * shape.cluster),
         random_(seed) {
     std::ranges::copy(shape.grid, count);
-    shared = shared_.data();
+    while (blocks_.size() < shape.cluster) blocks_.emplace_back(shape);
   }
 
   /// Returns what went wrong, or nothing.
   std::string run() {
     const uint64_t blocks = uint64_t{count[0]} * count[1] * count[2];
-    for_each_shuffled(blocks, [&](uint64_t block) {
-      if (failure_.empty()) run_block(block);
+    for_each_shuffled(blocks / blocks_.size(), [&](uint64_t cluster) {
+      if (failure_.empty()) run_cluster(cluster * blocks_.size());
     });
     if (!failure_.empty()) return format("block ({}): {}", join(index), failure_);
     return has_waited_for_previous_kernel ? "" : "no thread called wait_for_previous_kernel()";
   }
 
-  /// Ends the launch from one of its threads.
-  void abandon(const std::string& reason) {
-    failure_ = format("thread {} {}", thread, reason);
-    ferrule_switch_stack(&threads_[thread].continuation, host_);
+  void abandon(const char* deed) override {
+    failure_ = format("thread {} {}", thread, deed);
+    ferrule_switch_stack(&threads_[current_].continuation, host_);
   }
 
-  void sync_threads() override {
-    ++block_.waiting;
-    if (block_.is_complete()) release(block_);
+  void sync(Scope scope) override {
+    Barrier& barrier = barrier_of(scope);
+    ++barrier.waiting;
+    if (barrier.is_complete()) release(barrier);
     yield();
   }
 
+  void sleep(const void* address) override {
+    sleepers_[address].push_back(current_);
+    yield();
+  }
+
+  void wake(const void* address) override {
+    const auto woken = sleepers_.extract(address);
+    if (!woken) return;
+    ready_.insert(random_() % 2 == 0 ? ready_.begin() : ready_.end(), woken.mapped().begin(),
+                  woken.mapped().end());
+    // Sometimes they run before the waker goes on.
+    if (random_() % 2 == 0) return;
+    ready_.push_front(current_);
+    yield();
+  }
+
+  char* shared_of(int of_rank, unsigned offset, unsigned bytes) override {
+    if (of_rank >= std::ssize(blocks_) || blocks_[of_rank].alive == 0)
+      abandon("used the shared memory of a block that is not running");
+    const GuardedMemory& memory = blocks_[of_rank].shared;
+    if (!memory.contains(memory.data() + offset, bytes)) abandon("used an address outside shared memory");
+    return memory.data() + offset;
+  }
+
   const LaneData* exchange(WarpOperation operation, const LaneData& mine) override {
-    Warp& warp = warps_[thread / warp_size];
+    Warp& warp = blocks_[rank].warps[thread / warp_size];
     if (warp.waiting++ > 0 && warp.operation != operation) abandon("has diverged from its warp");
     warp.operation = operation;
     auto& lanes = warp.data[warp.turn];
@@ -98,31 +136,41 @@ class GridRunner final : public emulated::Block {
   }
 
   void check_shared_row(const void* row) override {
-    if (!shared_.contains(row, row_bytes)) abandon("used an address outside shared memory");
+    if (!blocks_[rank].shared.contains(row, row_bytes)) abandon("used an address outside shared memory");
     check_row_alignment(row);
   }
 
   void copy_async(void* destination, const void* source) override {
+    static constexpr std::array<char, row_bytes> zeros = {};
     check_shared_row(destination);
     check_row_alignment(source);
     std::memset(destination, poison, row_bytes);
-    threads_[thread].copies.push_back({destination, source, threads_[thread].committed_groups});
+    using Ends = std::pair<void*, const void*>;
+    Deferred copy = {[](const void* bytes) {
+      const auto [to, from] = *static_cast<const Ends*>(bytes);
+      std::memcpy(to, from, row_bytes);
+    }};
+    new (copy.bytes) Ends(destination, source ? source : zeros.data());
+    defer(Engine::Copies, copy);
   }
 
-  void commit_copies() override { ++threads_[thread].committed_groups; }
+  void defer(Engine engine, const Deferred& work) override {
+    Backlog& backlog = backlog_of(engine);
+    backlog.work.emplace_back(backlog.committed_groups, work);
+  }
 
-  void wait_copies(int groups_left) override {
-    static constexpr std::array<char, row_bytes> zeros = {};
-    Thread& self = threads_[thread];
-    auto copy = self.copies.begin();
-    for (; copy != self.copies.end() && copy->group < self.committed_groups - groups_left; ++copy) {
-      std::memcpy(copy->destination, copy->source ? copy->source : zeros.data(), row_bytes);
-    }
-    self.copies.erase(self.copies.begin(), copy);
+  void commit(Engine engine) override { ++backlog_of(engine).committed_groups; }
+
+  void complete(Engine engine, int groups_left) override {
+    auto& [work, committed_groups] = backlog_of(engine);
+    auto next = work.begin();
+    for (; next != work.end() && next->first < committed_groups - groups_left; ++next)
+      next->second.run(next->second.bytes);
+    work.erase(work.begin(), next);
   }
 
   void fail_misaligned(const char* file, unsigned line) override {
-    abandon(format("made a misaligned access at {}:{}", file, line));
+    abandon(format("made a misaligned access at {}:{}", file, line).c_str());
   }
 
  private:
@@ -135,28 +183,43 @@ class GridRunner final : public emulated::Block {
     }
   }
 
-  void run_block(uint64_t block) {
-    for (int axis = 0; axis < 3; block /= count[axis++]) index[axis] = block % count[axis];
-    shared_.fill_with_poison();
+  Backlog& backlog_of(Engine engine) { return threads_[current_].backlogs.at(static_cast<size_t>(engine)); }
+
+  Barrier& barrier_of(Scope scope) {
+    if (scope == Scope::Group) return blocks_[rank].groups[thread / group_size];
+    return scope == Scope::Block ? blocks_[rank] : cluster_;
+  }
+
+  void start_block(BlockState& block, unsigned first) const {
+    const auto part = [&](unsigned number, unsigned size) {
+      const unsigned members = std::min(size, block_size_ - number * size);
+      return Barrier{first + number * size, members, members};
+    };
+    block.shared.fill_with_poison();
+    static_cast<Barrier&>(block) = part(0, block_size_);
+    for (unsigned i = 0; i < block.warps.size(); ++i) static_cast<Barrier&>(block.warps[i]) = part(i, warp_size);
+    for (unsigned i = 0; i < block.groups.size(); ++i) block.groups[i] = part(i, group_size);
+  }
+
+  void run_cluster(uint64_t first_block) {
+    for (int axis = 0; axis < 3; first_block /= count[axis++]) index[axis] = first_block % count[axis];
+    rank = 0;
     const auto size = static_cast<unsigned>(threads_.size());
     thread_local std::deque<FibreStack> stacks;
     if (stacks.size() < size) stacks.resize(size);
     for (unsigned i = 0; i < size; ++i) threads_[i] = {stacks[i].start(run_thread)};
-    for (unsigned first = 0; first < size; first += warp_size) {
-      const unsigned lanes = std::min(warp_size, size - first);
-      static_cast<Barrier&>(warps_[first / warp_size]) = {first, lanes, lanes};
-    }
-    block_ = {0, size, size};
-    release(block_);
+    for (unsigned i = 0; i < blocks_.size(); ++i) start_block(blocks_[i], i * block_size_);
+    cluster_ = {0, size, size};
+    release(cluster_);
     running = this;
     ferrule_switch_stack(&host_, take_next());
     running = nullptr;
-    if (!failure_.empty()) return;
-    if (block_.alive > 0) {
-      failure_ = format("deadlock: {} threads wait in sync_threads() and {} for their warps", block_.waiting,
-                        block_.alive - block_.waiting);
-    } else if (shared_.take_overrun()) {
-      failure_ = "a thread wrote outside shared memory";
+    for (BlockState& block : blocks_) {
+      if (failure_.empty() && block.alive > 0) {
+        failure_ = format("deadlock: {} threads wait in sync_threads() and {} elsewhere", block.waiting,
+                          block.alive - block.waiting);
+      }
+      if (failure_.empty() && block.shared.take_overrun()) failure_ = "a thread wrote outside shared memory";
     }
   }
 
@@ -166,12 +229,15 @@ class GridRunner final : public emulated::Block {
   }
 
   void end_thread() {
-    threads_[thread].has_ended = true;
-    Warp& warp = warps_[thread / warp_size];
+    threads_[current_].has_ended = true;
+    Warp& warp = blocks_[rank].warps[thread / warp_size];
     --warp.alive;
-    --block_.alive;
     if (warp.is_complete()) finish_operation(warp);
-    if (block_.is_complete()) release(block_);
+    for (const Scope scope : {Scope::Group, Scope::Block, Scope::Cluster}) {
+      Barrier& barrier = barrier_of(scope);
+      --barrier.alive;
+      if (barrier.is_complete()) release(barrier);
+    }
     yield();
   }
 
@@ -194,15 +260,20 @@ class GridRunner final : public emulated::Block {
   /// The latest thread to become ready, or the host when there is none.
   Continuation take_next() {
     if (ready_.empty()) return host_;
-    thread = ready_.back();
+    current_ = ready_.back();
     ready_.pop_back();
-    return threads_[thread].continuation;
+    index[0] -= rank;
+    rank = static_cast<int>(current_ / block_size_);
+    index[0] += rank;
+    thread = current_ % block_size_;
+    shared = blocks_[rank].shared.data();
+    return threads_[current_].continuation;
   }
 
   void yield() {
-    const unsigned self = thread;
+    const unsigned self = current_;
     const Continuation next = take_next();
-    if (next == host_ || thread != self) ferrule_switch_stack(&threads_[self].continuation, next);
+    if (next == host_ || current_ != self) ferrule_switch_stack(&threads_[self].continuation, next);
   }
 
   void check_row_alignment(const void* row) {
@@ -211,11 +282,13 @@ class GridRunner final : public emulated::Block {
 
   const emulated::Entry& entry_;
   const void* parameter_;
-  GuardedMemory shared_;
+  unsigned block_size_;
   std::vector<Thread> threads_;
-  std::vector<Warp> warps_;
-  Barrier block_;
-  std::vector<unsigned> ready_;
+  std::deque<BlockState> blocks_;
+  Barrier cluster_;
+  unsigned current_ = 0;
+  std::deque<unsigned> ready_;
+  std::unordered_map<const void*, std::vector<unsigned>> sleepers_;
   Continuation host_ = nullptr;
   std::mt19937_64 random_;
   std::string failure_;

@@ -5,6 +5,8 @@
 
 #define FERRULE_KERNEL(name, threads, min_blocks) \
   extern "C" __global__ void __launch_bounds__(threads, min_blocks) name
+/// Lets a kernel take the address of its parameter without copying it.
+#define FERRULE_IN_PLACE __grid_constant__
 
 namespace ferrule::device {
 
@@ -20,7 +22,7 @@ FERRULE_DEVICE u32 block_count(int axis = 0) {
 
 /// The block's dynamic shared memory.
 FERRULE_DEVICE char* shared_memory() {
-  extern __shared__ __align__(128) char dynamic_shared_memory[];
+  extern __shared__ __align__(1024) char dynamic_shared_memory[];
   return dynamic_shared_memory;
 }
 

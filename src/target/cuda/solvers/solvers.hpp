@@ -18,6 +18,8 @@ std::unique_ptr<Solver> make_roi_pool_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_non_zero_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_suppress_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_attention_solver(Gpu& gpu);
+/// Of products and of convolutions, for sm_90 alone.
+std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu);
 
 // These load their library. If it is missing they throw an InputError that says so.
 

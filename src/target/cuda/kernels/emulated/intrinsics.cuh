@@ -8,6 +8,7 @@
 #define FERRULE_KERNEL(name, threads, min_blocks)      \
   constexpr unsigned ferrule_threads_##name = threads; \
   static void name
+#define FERRULE_IN_PLACE
 
 /// Follows the text of each kernel.
 #define FERRULE_ENTRY(name)                                                                        \
@@ -66,7 +67,7 @@ inline u32 block_index(int axis = 0) { return emulated::running->index[axis]; }
 inline u32 block_count(int axis = 0) { return emulated::running->count[axis]; }
 inline char* shared_memory() { return emulated::running->shared; }
 
-inline void sync_threads() { emulated::running->sync_threads(); }
+inline void sync_threads() { emulated::running->sync(emulated::Scope::Block); }
 inline void sync_warp() { emulated::running->exchange(emulated::WarpOperation::Sync, {}); }
 
 inline bool warp_any(bool x) {

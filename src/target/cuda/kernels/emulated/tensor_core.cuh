@@ -34,10 +34,10 @@ namespace ferrule::device {
 inline void copy_async_16(void* shared, const void* global, bool valid) {
   emulated::running->copy_async(shared, valid ? global : nullptr);
 }
-inline void commit_copies() { emulated::running->commit_copies(); }
+inline void commit_copies() { emulated::running->commit(emulated::Engine::Copies); }
 template <int N>
 void wait_copies() {
-  emulated::running->wait_copies(N);
+  emulated::running->complete(emulated::Engine::Copies, N);
 }
 
 inline Vec<u32, 4> load_matrices(const void* row) {

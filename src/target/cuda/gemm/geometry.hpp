@@ -1,0 +1,50 @@
+// A product or a convolution as kernels/gemm.cuh sees it: rows of channels, under a window of two axes.
+#pragma once
+
+#include "tune/problem.hpp"
+
+namespace ferrule::cuda::gemm {
+
+/// A reason why the kernel does not take a problem.
+struct Unsuited {
+  const char* reason;
+};
+
+/// `Size` is a Dim, or the number that it comes to. Pitches are in elements.
+template <class Size>
+struct Axis {
+  Size size = 1, pitch = 0, results = 1, pad_before = 0, pad_after = 0;
+  int64_t taps = 1, stride = 1, dilation = 1;
+};
+
+/// Where the weight of a column, a tap and a channel lies in its constant.
+struct WeightLayout {
+  int64_t offset = 0, column = 0, tap_y = 0, tap_x = 0, channel = 0;
+  /// Where the taps along W count as channels: how many channels each has.
+  int64_t channels_of_tap = 0;
+};
+
+template <class Size>
+struct Geometry {
+  DType dtype = DType::F16;
+  /// If not, the rows are those of a matrix, and lie along `x`.
+  bool is_image = false;
+  Axis<Size> x, y;
+  Size images = 1, image_pitch = 0, offset = 0;
+  /// The channels are those of one group, and the columns those of all.
+  int64_t channels = 0, columns = 0, groups = 1;
+  WeightLayout weights;
+
+  Size rows() const { return images * y.results * x.results; }
+  /// The elements in 16 bytes.
+  int64_t lanes() const { return 16 / byte_size(dtype); }
+};
+
+using Sizes = Geometry<int64_t>;
+
+/// Throws Unsuited.
+Geometry<Dim> geometry_of(const Problem& problem);
+
+Sizes sizes_of(const Geometry<Dim>& geometry, const std::function<int64_t(Dim)>& value);
+
+}  // namespace ferrule::cuda::gemm

@@ -1,0 +1,75 @@
+#include "target/cuda/gemm/packing.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/format.hpp"
+#include "base/parallel.hpp"
+
+namespace ferrule::cuda::gemm {
+namespace {
+
+constexpr int64_t row_bytes = 128;
+
+uint16_t for_tensor_cores(uint16_t bits) { return bits; }
+
+/// To the nearest TF32, since they would cut it short.
+uint32_t for_tensor_cores(uint32_t bits) {
+  constexpr uint32_t infinity = 0x7f800000;
+  if ((bits & INT32_MAX) > infinity) return INT32_MAX;
+  return (bits + 0xfff + (bits >> 13 & 1)) & ~uint32_t{0x1fff};
+}
+
+template <class Bits>
+void pack(const Sizes& sizes, int64_t groups_in_block, int64_t chunks, const Bits* from, Bits* to) {
+  constexpr int64_t lanes = 16 / sizeof(Bits), chunk = row_bytes / sizeof(Bits);
+  const WeightLayout& layout = sizes.weights;
+  const int64_t filters = sizes.columns / sizes.groups, columns = packed_columns(sizes);
+  Ints channel_offsets(sizes.channels);
+  for (int64_t k = 0, run = layout.channels_of_tap; k < sizes.channels; ++k)
+    channel_offsets[k] = run == 0 ? k * layout.channel : k / run * layout.tap_x + k % run * layout.channel;
+
+  parallel_for(sizes.y.taps * sizes.x.taps * chunks, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t step = begin; step < end; ++step) {
+      Bits* const block = to + step * columns * chunk;
+      std::memset(block, 0, columns * row_bytes);
+      const int64_t tap = step / chunks;
+      const Bits* const of_tap =
+          from + layout.offset + tap / sizes.x.taps * layout.tap_y + tap % sizes.x.taps * layout.tap_x;
+      for (int64_t column = 0; column < sizes.columns; ++column) {
+        // Lane t of a quad holds columns 2 t and 2 t + 1 of each eight, and is to have `lanes` neighbours.
+        const int64_t within = column % (4 * lanes), lane = within % lanes;
+        const int64_t row = column - within + lane / 2 * 8 + within / lanes * 2 + lane % 2;
+        const int64_t first = step % chunks * chunk - column / filters % groups_in_block * sizes.channels;
+        const Bits* const source = of_tap + column * layout.column;
+        for (int64_t i = std::max<int64_t>(-first, 0); i < std::min(chunk, sizes.channels - first); ++i)
+          block[row * chunk + (i ^ row % 8 * lanes)] = for_tensor_cores(source[channel_offsets[first + i]]);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+int64_t packed_columns(const Sizes& sizes) {
+  const int64_t unit = 4 * sizes.lanes();
+  return (sizes.columns + unit - 1) / unit * unit;
+}
+
+Packing pack_weights(const Sizes& sizes, int64_t groups_in_block) {
+  const int64_t chunks = (byte_size(sizes.dtype, groups_in_block * sizes.channels) + row_bytes - 1) / row_bytes;
+  const WeightLayout& w = sizes.weights;
+  return {.key = "wgmma " + to_string(Ints{sizes.columns, sizes.y.taps, sizes.x.taps, sizes.channels, sizes.groups,
+                                       groups_in_block, w.offset, w.column, w.tap_y, w.tap_x, w.channel,
+                                       w.channels_of_tap}),
+          .bytes = sizes.y.taps * sizes.x.taps * chunks * packed_columns(sizes) * row_bytes,
+          .pack = [=](const Tensor& constant, void* packed) {
+            if (sizes.dtype == DType::F32) {
+              pack(sizes, groups_in_block, chunks, constant.data<uint32_t>(), static_cast<uint32_t*>(packed));
+            } else {
+              pack(sizes, groups_in_block, chunks, constant.data<uint16_t>(), static_cast<uint16_t*>(packed));
+            }
+          }};
+}
+
+}  // namespace ferrule::cuda::gemm

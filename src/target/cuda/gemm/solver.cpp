@@ -1,0 +1,154 @@
+// Offers kernels/gemm.cuh as a solver of products, and as one of convolutions.
+#include <algorithm>
+#include <cmath>
+
+#include "base/format.hpp"
+#include "target/cuda/gemm/cost.hpp"
+#include "target/cuda/gemm/launch.hpp"
+#include "target/cuda/solvers/solvers.hpp"
+
+namespace ferrule::cuda {
+namespace {
+
+using namespace gemm;
+
+struct Rated {
+  Layout layout;
+  double ms;
+};
+
+/// Those that fit, quickest first.
+std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, const Work& work,
+                        const GpuProperties& gpu) {
+  std::vector<Rated> all;
+  for (const Tiling& tiling : tilings) {
+    if (const std::optional<Layout> layout = lay_out(tiling, sizes, work.epilogue.store, gpu))
+      all.push_back({*layout, estimate_ms(*layout, sizes, work.epilogue, gpu)});
+  }
+  std::ranges::stable_sort(all, {}, &Rated::ms);
+  return all;
+}
+
+std::vector<Rated> rate_all(const Sizes& sizes, const Work& work, const GpuProperties& gpu) {
+  return rate(tilings_for(sizes), sizes, work, gpu);
+}
+
+/// The typical sizes, and if the rows are open, a ladder of their counts.
+std::vector<Sizes> sizes_to_plan_for(const Geometry<Dim>& geometry) {
+  const Sizes usual = sizes_of(geometry, typical);
+  std::vector<Sizes> all = {usual};
+  const auto [fewest, most] = geometry.rows().bounds();
+  // Groups are packed for one width of tile, and there is to be one copy of the weights.
+  for (int64_t rows = 64; fewest < most && geometry.groups == 1 && rows <= 1 << 15; rows *= 2) {
+    Sizes& rung = all.emplace_back(usual);
+    const int64_t wanted = std::clamp(rows, std::max<int64_t>(fewest, 1), most);
+    if (rung.is_image) {
+      rung.images = std::max<int64_t>(wanted / std::max<int64_t>(rung.x.results * rung.y.results, 1), 1);
+    } else {
+      rung.x.size = rung.x.results = wanted;
+    }
+  }
+  return all;
+}
+
+/// Compiles the few shapes that its sizes may call for, and each bind chooses among those.
+class GemmKernel final : public Kernel {
+ public:
+  GemmKernel(Gpu& gpu, const Problem& problem, const std::string& configuration) : gpu_(gpu), work_(problem) {
+    const std::vector<Sizes> plans = sizes_to_plan_for(work_.geometry);
+    std::vector<Tiling> all = tilings_for(plans[0]);
+    const bool has_open_image = work_.geometry.is_image && !is_static({work_.geometry.x.size, work_.geometry.y.size});
+    std::erase_if(all, [&](const Tiling& tiling) {
+      // A copy that serves all taps holds whole lines, so it fits only some widths.
+      return configuration.empty() ? has_open_image && tiling.shape.shifts_y > 1 : to_string(tiling) != configuration;
+    });
+    for (const Sizes& sizes : plans) {
+      const std::vector<Rated> rated = rate(all, sizes, work_, gpu.properties());
+      if (rated.empty() || function_of(rated[0].layout.tiling)) continue;
+      const device::GemmShape& shape = rated[0].layout.tiling.shape;
+      functions_.emplace_back(shape, gpu.request(source_of(work_, shape)));
+    }
+    std::ranges::copy_if(all, std::back_inserter(tilings_), [&](const Tiling& t) { return function_of(t) != nullptr; });
+    if (tilings_.empty()) fail<Declined>("{} is no tiling for this problem", quote(configuration));
+  }
+
+  std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
+    const Sizes sizes = sizes_of(work_.geometry, [&](Dim size) { return size.evaluate(bindings); });
+    const std::vector<Rated> rated = rate(tilings_, sizes, work_, gpu_.properties());
+    if (rated.empty()) throw Declined("no tiling fits these sizes");
+    return make_launch(gpu_, function_of(rated[0].layout.tiling), work_, rated[0].layout, bindings);
+  }
+
+ private:
+  std::shared_ptr<const Function> function_of(const Tiling& tiling) const {
+    const auto found = std::ranges::find(functions_, tiling.shape, &Compiled::first);
+    return found == functions_.end() ? nullptr : found->second;
+  }
+
+  using Compiled = std::pair<device::GemmShape, std::shared_ptr<const Function>>;
+
+  Gpu& gpu_;
+  Work work_;
+  std::vector<Compiled> functions_;
+  std::vector<Tiling> tilings_;
+};
+
+template <class Contraction>
+class GemmSolver final : public Solver {
+ public:
+  GemmSolver(Gpu& gpu, std::string_view name, const char* other_kinds)
+      : gpu_(gpu), name_(name), other_kinds_(other_kinds) {}
+
+  std::string_view name() const override { return name_; }
+
+  std::optional<std::string> refusal(const Problem& problem) const override {
+    if (!problem.as<Contraction>()) return other_kinds_;
+    try {
+      const Work work(problem);
+      if (work.geometry.groups > 1 && tilings_for(sizes_of(work.geometry, typical)).empty())
+        return "no tile suits its groups";
+    } catch (const Unsuited& unsuited) {
+      return unsuited.reason;
+    }
+    return std::nullopt;
+  }
+
+  std::unique_ptr<Kernel> build(const Problem& problem, const std::string& configuration) const override {
+    return std::make_unique<GemmKernel>(gpu_, problem, configuration);
+  }
+
+  double estimate_ms(const Problem& problem) const override {
+    const std::vector<Rated> all = rated(problem);
+    return all.empty() ? HUGE_VAL : all[0].ms;
+  }
+
+  std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
+    const size_t most = effort == Effort::Tune ? (getenv("X_MOST") ? atoi(getenv("X_MOST")) : 16) : 3;
+    const std::vector<Rated> all = rated(problem);
+    std::vector<std::string> texts;
+    // The first is the default.
+    for (size_t i = 1; i < std::min(all.size(), most); ++i) texts.push_back(to_string(all[i].layout.tiling));
+    return texts;
+  }
+
+ private:
+  std::vector<Rated> rated(const Problem& problem) const {
+    const Work work(problem);
+    return rate_all(sizes_of(work.geometry, typical), work, gpu_.properties());
+  }
+
+  Gpu& gpu_;
+  std::string_view name_;
+  const char* other_kinds_;
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu) {
+  std::vector<std::unique_ptr<Solver>> solvers;
+  solvers.push_back(std::make_unique<GemmSolver<MatMulProblem>>(gpu, "wgmma", "not a matrix product"));
+  solvers.push_back(std::make_unique<GemmSolver<ConvProblem>>(gpu, "ConvImplicitGemmWgmma", "not a convolution"));
+  return solvers;
+}
+
+}  // namespace ferrule::cuda

@@ -1,0 +1,43 @@
+// The ways to cut a product into tiles, and what follows from each for the grid and for shared memory.
+#pragma once
+
+#include "target/cuda/driver/gpu.hpp"
+#include "target/cuda/gemm/fused.hpp"
+#include "target/cuda/kernels/gemm_params.cuh"
+
+namespace ferrule::cuda::gemm {
+
+struct Tiling {
+  device::GemmShape shape;
+  int splits = 1;
+
+  int cluster() const { return shape.sharing == device::Sharing::Weights ? 2 : splits; }
+};
+
+/// "128x256 on 2 groups, pairs": its configuration in a database.
+std::string to_string(const Tiling& tiling);
+
+/// Each suits the weights, but perhaps not the other sizes.
+std::vector<Tiling> tilings_for(const Sizes& sizes);
+
+/// A tiling at some sizes.
+struct Layout {
+  Tiling tiling;
+  /// All but the addresses.
+  device::GemmParams params;
+  device::TensorMapFields a;
+  int64_t groups_in_block = 1;
+  int blocks = 0, shared_bytes = 0;
+
+  /// Of a block, for one tile.
+  int copies() const { return (params.copies + tiling.splits - 1) / tiling.splits; }
+  int steps() const { return copies() * tiling.shape.shifts_x * tiling.shape.shifts_y; }
+  /// The most tiles that a block takes.
+  int rounds() const { return (params.tiles * tiling.cluster() + blocks - 1) / blocks; }
+};
+
+/// Nothing if it does not fit the sizes or the card.
+std::optional<Layout> lay_out(const Tiling& tiling, const Sizes& sizes, const Access& store,
+                              const GpuProperties& gpu);
+
+}  // namespace ferrule::cuda::gemm

@@ -1,0 +1,419 @@
+// Matrix products and convolutions with constant weights, on wgmma, for f16, bf16 and TF32.
+//
+// out[row, column] = epilogue(sum of prologue(A[row, k]) B[column, k]). In a convolution a row is a pixel, and k
+// runs over taps and channels. A step sums over one tap of one 128-byte chunk of channels.
+//
+// Blocks stay, and take tile after tile. One warp copies A and one copies B, each into a ring of slots, and a
+// slot has a barrier that says it is full and one that says it is free. B is constant, so its warp never waits
+// for the kernel before. The other warps multiply and finish.
+//
+// A window of stride 1 need not copy its pixels again for each tap. If the padding is counted among the rows,
+// a tap is the same copy read from a later row; the rows that stand for padding are computed, and dropped.
+//
+// The host packs B as it will lie in shared memory, with its columns so ordered that a thread's sums are 16
+// bytes of a result row. So the epilogue works on vectors, straight from registers.
+#pragma once
+
+#include "gemm_params.cuh"
+#include "region.cuh"
+#include "wgmma.cuh"
+
+namespace ferrule::device {
+
+/// How an operand lies along a row.
+enum class Lanes { Same, Aligned, Unaligned };
+
+/// A vector as whole words. The compiler would take narrower lanes apart at once, and so wait for the load.
+template <class T, int N>
+using Words = Vec<u32, N * sizeof(T) / 4>;
+
+template <class T, int N, Lanes Form, bool Repeats>
+FERRULE_DEVICE Words<T, N> fetch_operand(const GemmOperand& operand, int row, int column, int columns) {
+  const T* line = static_cast<const T*>(operand.data) +
+                  (Repeats ? row / operand.repeats % operand.period : row) * operand.pitch;
+  if constexpr (Form == Lanes::Aligned) {
+    return column < columns ? *reinterpret_cast<const Words<T, N>*>(line + column) : Words<T, N>();
+  } else {
+    return bit_cast<Words<T, N>>(each_lane<N>([&](int lane) {
+      return Form == Lanes::Same ? *line : column + lane < columns ? line[column + lane] : T();
+    }));
+  }
+}
+
+/// With the card's tanh, whose 11 bits are enough for a 16-bit result.
+template <int N>
+FERRULE_DEVICE Vec<f32, N> coarse_gelu_tanh(Vec<f32, N> x) {
+  return each_lane<N>([&](int i) {
+    const f32 half = 0.5F * x[i];
+    return half + half * fast_tanh(x[i] * (0.797884561F + 0.0356774081F * x[i] * x[i]));
+  });
+}
+
+/// `Prologue` and `Epilogue` each have `Operands fetch(p, row, column, end)` and `apply(vector, operands)`; the first
+/// may be void. The epilogue's operands are fetched `Ahead` units early, the first of them before the sum.
+template <class T, GemmShape Shape, class Prologue, class Epilogue, int Ahead, Lanes Stores>
+class Gemm {
+  static constexpr int lanes = 16 / sizeof(T);
+  static constexpr int chunk = row_bytes / sizeof(T);
+  /// A unit is the columns in which each thread has one vector of each of its rows.
+  static constexpr int unit_columns = 4 * lanes;
+  static constexpr int units = Shape.columns / unit_columns;
+  static constexpr int own_rows = 2 * Shape.strips;
+  static constexpr int team_warps = 4 * Shape.groups;
+  static constexpr int shifts = Shape.shifts_x * Shape.shifts_y;
+  static constexpr int b_slot_bytes = Shape.columns * row_bytes;
+  static constexpr bool is_pair = Shape.sharing == Sharing::Weights, is_split = Shape.sharing == Sharing::Sum;
+
+  using Sums = f32[Shape.strips][Shape.columns / 2];
+  using Vector = Vec<f32, lanes>;
+
+  struct Tile {
+    int row, column;
+  };
+
+ public:
+  explicit FERRULE_DEVICE Gemm(const GemmParams& params) : p(params) {}
+
+  FERRULE_DEVICE void run() {
+    allow_next_kernel();
+    initialize_barriers();
+    const int warp = warp_index();
+    if (warp < Shape.consumer_warps()) {
+      if constexpr (Shape.moves_registers()) raise_registers<Shape.registers()>();
+      consume(warp / team_warps, warp % team_warps);
+    } else {
+      if constexpr (Shape.moves_registers()) lower_registers<40>();
+      if (warp == Shape.consumer_warps() && elect_one()) copy_a();
+      if (warp == Shape.consumer_warps() + 1 && elect_one()) copy_b();
+    }
+  }
+
+ private:
+  // Shared memory.
+
+  static FERRULE_DEVICE Barrier a_full() { return {shared_start()}; }
+  static FERRULE_DEVICE Barrier b_full() { return a_full()[GemmParams::most_a_slots]; }
+  static FERRULE_DEVICE Barrier a_free() { return b_full()[GemmParams::most_b_slots]; }
+  static FERRULE_DEVICE Barrier b_free() { return a_free()[GemmParams::most_a_slots]; }
+  /// Lets a team multiply.
+  static FERRULE_DEVICE Barrier turn() { return b_free()[GemmParams::most_b_slots]; }
+  static FERRULE_DEVICE Barrier inbox_full() { return turn()[2]; }
+
+  FERRULE_DEVICE Shared a_slot(int slot) const {
+    return shared_start() + GemmParams::barrier_bytes + slot * p.a_slot_bytes;
+  }
+  FERRULE_DEVICE Shared b_slot(int slot) const { return a_slot(p.a_slots.value) + slot * b_slot_bytes; }
+
+  FERRULE_DEVICE void initialize_barriers() const {
+    const Shared mine = a_full()[thread_index()].address;
+    if (mine <= inbox_full().address) {
+      const bool is_for_copies = mine < a_free().address || mine == inbox_full().address;
+      const bool hears_both = is_pair && mine >= b_free().address && mine < turn().address;
+      initialize({mine}, is_for_copies ? 1 : hears_both ? 2 * team_warps : team_warps);
+      if (is_split && mine == inbox_full().address)
+        arrive_and_announce(inbox_full(), Shape.rows() * Shape.columns * sizeof(f32));
+      publish_barriers();
+    }
+    sync_threads();
+    if constexpr (Shape.sharing != Sharing::Nothing) sync_cluster();
+  }
+
+  // The division of work.
+
+  FERRULE_DEVICE int cluster_log2() const { return is_split ? p.splits_log2 : is_pair; }
+  FERRULE_DEVICE int first_tile() const { return block_index() >> cluster_log2(); }
+  FERRULE_DEVICE int tile_stride() const { return block_count() >> cluster_log2(); }
+  FERRULE_DEVICE int first_copy() const { return is_split ? cluster_rank() * p.copies >> p.splits_log2 : 0; }
+  FERRULE_DEVICE int end_copy() const {
+    return is_split ? (cluster_rank() + 1) * p.copies >> p.splits_log2 : p.copies;
+  }
+
+  FERRULE_DEVICE Tile tile_at(int index) const {
+    const int top = index / p.band_tiles * p.band.value, within = index % p.band_tiles;
+    const Divisor height = top + p.band.value > p.row_tiles ? p.last_band : p.band;
+    const int row_tile = top + within % height;
+    return {(is_pair ? 2 * row_tile + cluster_rank() : row_tile) * Shape.rows(), within / height * Shape.columns};
+  }
+
+  // The producers.
+
+  FERRULE_DEVICE void copy_a() const {
+    prefetch(p.a);
+    Ring ring;
+    for (int index = first_tile(); index < p.tiles; index += tile_stride()) {
+      const Tile tile = tile_at(index);
+      // The second of a pair may have no rows, and works only to keep step.
+      const int row = tile.row < p.rows ? tile.row : 0, line = row / p.x.places;
+      const int first_channel = tile.column / p.block_columns * p.channels;
+      const int x = row % p.x.places * p.x.stride - p.x.pad, y = line % p.y.places * p.y.stride - p.y.pad;
+      const int first_tap = first_copy() / p.chunks;
+      int at = first_copy() % p.chunks, tap_x = first_tap % p.x.copied_taps, tap_y = first_tap / p.x.copied_taps;
+      if (index == first_tile()) wait_for_previous_kernel();
+      for (int copy = first_copy(); copy < end_copy(); ++copy, ring.advance(p.a_slots.value)) {
+        const Barrier full = a_full()[ring.slot];
+        const int channel = first_channel + at * chunk;
+        wait(a_free()[ring.slot], ring.phase ^ 1);
+        arrive_and_announce(full, p.a_copy_bytes);
+        if (p.is_image) {
+          copy_pixels(a_slot(ring.slot), p.a, {channel, x, y, line / p.y.places}, tap_x * p.x.dilation,
+                      tap_y * p.y.dilation, full);
+        } else {
+          copy_box(a_slot(ring.slot), p.a, Vec<i32, 2>{channel, row}, full);
+        }
+        if (++at == p.chunks.value) at = 0, ++tap_x;
+        if (tap_x == p.x.copied_taps) tap_x = 0, ++tap_y;
+      }
+    }
+  }
+
+  FERRULE_DEVICE const char* b_of(Tile tile, int copy, int shift) const {
+    const int block = (copy / p.chunks * shifts + shift) * p.chunks.value + copy % p.chunks;
+    return p.b + (i64(block) * p.packed_columns + tile.column) * row_bytes;
+  }
+  /// Columns past the end keep whatever the slot held. Their sums are dropped.
+  FERRULE_DEVICE int b_bytes(Tile tile) const {
+    return min(p.packed_columns - tile.column, Shape.columns) * row_bytes;
+  }
+
+  FERRULE_DEVICE void copy_b() const {
+    Ring ring;
+    for (int index = first_tile(); index < p.tiles; index += tile_stride()) {
+      const Tile tile = tile_at(index);
+      const int bytes = b_bytes(tile);
+      for (int copy = first_copy(); copy < end_copy(); ++copy) {
+        for (int shift = 0; shift < shifts; ++shift, ring.advance(p.b_slots.value)) {
+          const Barrier full = b_full()[ring.slot];
+          wait(b_free()[ring.slot], ring.phase ^ 1);
+          arrive_and_announce(full, bytes);
+          if constexpr (is_pair) {
+            const int half = cluster_rank() * bytes / 2;
+            copy_bytes_to_pair(b_slot(ring.slot) + half, b_of(tile, copy, shift) + half, bytes / 2, full);
+          } else {
+            copy_bytes(b_slot(ring.slot), b_of(tile, copy, shift), bytes, full);
+          }
+        }
+      }
+      if (p.keeps_b) return;
+    }
+  }
+
+  /// The steps that the ring has no room for yet. The tiles of one column share them out.
+  FERRULE_DEVICE void prefetch_b() const {
+    const Tile tile = tile_at(first_tile());
+    const int step = p.b_slots.value + thread_index() * p.row_tiles + tile.row / (Shape.rows() << is_pair);
+    const int copy = first_copy() + step / shifts;
+    if (step < p.prefetched_steps && copy < end_copy()) prefetch_bytes(b_of(tile, copy, step % shifts), b_bytes(tile));
+  }
+
+  // The consumers.
+
+  static FERRULE_DEVICE int lane() { return thread_index() % warp_size; }
+
+  static FERRULE_DEVICE void skip(Ring& ring, int count, Divisor slots) {
+    ring = {(ring.slot + count) % slots, ring.phase ^ ((ring.slot + count) / slots & 1)};
+  }
+
+  /// The result's row for a row of the product, or -1.
+  FERRULE_DEVICE int result_row(int row) const {
+    if (row >= p.rows) return -1;
+    if (shifts == 1) return row;
+    const int line = row / p.x.places, x = row % p.x.places, y = line % p.y.places;
+    return x < p.x.results && y < p.y.results ? (line / p.y.places * p.y.results + y) * p.x.results + x : -1;
+  }
+
+  FERRULE_DEVICE void consume(int team, int warp) const {
+    if (p.prefetched_steps > 0) prefetch_b();
+    Ring a, b;
+    const auto skip_tile = [&] { skip(a, p.copies, p.a_slots), skip(b, p.copies * shifts, p.b_slots); };
+    if (team == 1) skip_tile();
+    u32 turn_phase = team ^ 1;
+    const int own_first = first_tile() + team * tile_stride();
+    for (int index = own_first; index < p.tiles; index += Shape.teams * tile_stride()) {
+      const Tile tile = tile_at(index);
+      const int group_row = warp / 4 * 64 * Shape.strips, column = tile.column + lane() % 4 * lanes;
+      int rows[own_rows];
+      FERRULE_UNROLL
+      for (int i = 0; i < own_rows; ++i)
+        rows[i] = result_row(tile.row + group_row + i / 2 * 64 + warp % 4 * 16 + i % 2 * 8 + lane() / 4);
+
+      typename Epilogue::Operands operands[Ahead][own_rows];
+      const auto fetch = [&](int unit) {
+        FERRULE_UNROLL
+        for (int i = 0; i < own_rows; ++i)
+          operands[unit % Ahead][i] = Epilogue::fetch(p, max(rows[i], 0), column + unit * unit_columns, p.columns);
+      };
+      if (index == own_first) wait_for_previous_kernel();
+      FERRULE_UNROLL
+      for (int unit = 0; unit < Ahead; ++unit) fetch(unit);
+
+      Sums sums;
+      if constexpr (Shape.teams == 2) wait(turn()[team], turn_phase), turn_phase ^= 1;
+      multiply(sums, a, b, team, group_row);
+      if constexpr (Shape.teams == 2) skip_tile();
+      if constexpr (is_split) send_sums(sums, warp);
+
+      FERRULE_UNROLL
+      for (int unit = 0; unit < units; ++unit) {
+        FERRULE_UNROLL
+        for (int i = 0; i < own_rows; ++i) {
+          if (is_split && owner(piece(warp, unit, i)) != cluster_rank()) continue;
+          const Vector sum = is_split ? received_sum(piece(warp, unit, i)) : vector_of(sums, unit, i);
+          store_result(Epilogue::apply(sum, operands[unit % Ahead][i]), rows[i], column + unit * unit_columns);
+        }
+        if (unit + Ahead < units) fetch(unit + Ahead);
+      }
+      if constexpr (is_split) break;
+    }
+    // The other block may still arrive at this one's barriers.
+    if constexpr (is_pair) sync_cluster();
+  }
+
+  /// Applies the prologue to a group's rows, in place. Each thread keeps to one vector of channels.
+  template <class Operands>
+  FERRULE_DEVICE void apply_prologue(Shared rows, int channel, const Operands& operands) const {
+    const int thread = thread_index() % group_size;
+    FERRULE_UNROLL
+    for (int i = 0; i < 4 * Shape.strips; ++i) {
+      auto& held = shared_at<Vec<T, lanes>>(swizzled(rows + 16 * thread) + i * 16 * group_size);
+      Vec<T, lanes> value = Prologue::apply(held, operands);
+      if constexpr (Same<T, f32>) value = each_lane<lanes>([&](int e) { return from_bits<f32>(to_tf32(value[e])); });
+      if (channel < p.channels) held = value;
+    }
+    publish_shared_writes();
+    sync_group(warp_index() / 4);
+  }
+
+  FERRULE_DEVICE auto prologue_operands(int at) const {
+    if constexpr (Same<Prologue, void>) {
+      return 0;
+    } else {
+      return Prologue::fetch(p, 0, at * chunk + thread_index() % 8 * lanes, p.channels);
+    }
+  }
+
+  /// Slots are freed one step late, so that the matrix units always have the next step waiting.
+  FERRULE_DEVICE void multiply(Sums& sums, Ring& a, Ring& b, int team, int group_row) const {
+    int used_a = -1, used_b = -1;
+    const auto free_slots = [&] {
+      if (lane() == 0 && used_a >= 0) arrive(a_free()[used_a]);
+      if (p.keeps_b || used_b < 0) return;
+      if (is_pair && lane() < 2) arrive_in_block(lane(), b_free()[used_b]);
+      if (!is_pair && lane() == 0) arrive(b_free()[used_b]);
+    };
+    int at = first_copy() % p.chunks;
+    auto operands = prologue_operands(at);
+    for (int copy = first_copy(); copy < end_copy(); ++copy, a.advance(p.a_slots.value)) {
+      const bool is_last_chunk = at == p.chunks.value - 1;
+      const Shared own = a_slot(a.slot) + group_row * row_bytes;
+      const int channel = at * chunk + thread_index() % 8 * lanes;
+      at = is_last_chunk ? 0 : at + 1;
+      const auto next_operands = prologue_operands(at);
+      wait(a_full()[a.slot], a.phase);
+      if constexpr (!Same<Prologue, void>) apply_prologue(own, channel, operands);
+      operands = next_operands;
+
+      Matrix line = Matrix::at(own);
+      for (int y = 0; y < Shape.shifts_y; ++y, line = line + p.y.dilation * p.x.places.value * row_bytes) {
+        FERRULE_UNROLL
+        for (int x = 0; x < Shape.shifts_x; ++x, b.advance(p.b_slots.value)) {
+          const Matrix left = line + x * p.x.dilation * row_bytes, right = Matrix::at(b_slot(b.slot));
+          wait(b_full()[b.slot], p.keeps_b ? 0 : b.phase);
+          if (Shape.last_chunk_bytes < row_bytes && is_last_chunk) {
+            issue<Shape.last_chunk_bytes>(sums, left, right, used_b >= 0);
+          } else {
+            issue<row_bytes>(sums, left, right, used_b >= 0);
+          }
+          if (p.reuses_slots) wait_products<1>(), free_slots();
+          used_a = x == Shape.shifts_x - 1 && y == Shape.shifts_y - 1 ? a.slot : -1;
+          used_b = b.slot;
+        }
+      }
+    }
+    if (Shape.teams == 2 && lane() == 0) arrive(turn()[team ^ 1]);
+    wait_products<0>();
+    FERRULE_UNROLL
+    for (auto& strip : sums) pin(strip);
+    if (p.reuses_slots) free_slots();
+  }
+
+  template <int Bytes>
+  static FERRULE_DEVICE void issue(Sums& sums, Matrix left, Matrix right, bool adds) {
+    begin_products();
+    FERRULE_UNROLL
+    for (int k = 0; k < Bytes; k += 32) {
+      FERRULE_UNROLL
+      for (int strip = 0; strip < Shape.strips; ++strip) {
+        Wgmma<T, Shape.columns>::multiply(sums[strip], left + (strip * 64 * row_bytes + k), right + k,
+                                          adds || k > 0);
+      }
+    }
+    commit_products();
+  }
+
+  static FERRULE_DEVICE Vector vector_of(const Sums& sums, int unit, int i) {
+    return each_lane<lanes>([&](int e) { return sums[i / 2][2 * unit * lanes + e / 2 * 4 + i % 2 * 2 + e % 2]; });
+  }
+
+  // A split sum. A piece is one vector of each lane of a warp. Its owner adds up all blocks' in their order.
+
+  static FERRULE_DEVICE int piece(int warp, int unit, int i) { return (warp * units + unit) * own_rows + i; }
+  FERRULE_DEVICE int owner(int piece) const { return piece & ((1 << p.splits_log2) - 1); }
+  FERRULE_DEVICE Shared inbox(int piece, int source, int quarter) const {
+    return shared_start() + p.inbox + (((piece - owner(piece) + source) * lanes / 4 + quarter) * warp_size + lane()) * 16;
+  }
+
+  FERRULE_DEVICE void send_sums(const Sums& sums, int warp) const {
+    if (p.inbox_overlaps_slots) sync_cluster();
+    FERRULE_UNROLL
+    for (int v = 0; v < units * own_rows; ++v) {
+      const int sent = piece(warp, v / own_rows, v % own_rows);
+      const Vector sum = vector_of(sums, v / own_rows, v % own_rows);
+      FERRULE_UNROLL
+      for (int e = 0; e < lanes; e += 4) {
+        send(owner(sent), inbox(sent, cluster_rank(), e / 4), {sum[e], sum[e + 1], sum[e + 2], sum[e + 3]},
+             inbox_full());
+      }
+    }
+    wait(inbox_full(), 0);
+  }
+
+  FERRULE_DEVICE Vector received_sum(int piece) const {
+    Vector sum = {};
+    _Pragma("unroll 1")
+    for (int source = 0; source < 1 << p.splits_log2; source += 2) {
+      FERRULE_UNROLL
+      for (int i = 0; i < lanes / 2; ++i) {
+        const Vec<f32, 4> part = shared_at<Vec<f32, 4>>(inbox(piece, source + i % 2, i / 2));
+        FERRULE_UNROLL
+        for (int e = 0; e < 4; ++e) sum[i / 2 * 4 + e] += part[e];
+      }
+    }
+    return sum;
+  }
+
+  template <class Stored>
+  FERRULE_DEVICE void store_result(Vec<Stored, lanes> value, int row, int column) const {
+    Stored* const out = static_cast<Stored*>(p.out);
+    if constexpr (Stores == Lanes::Aligned) {
+      if (row >= 0 && column < p.columns) store(out + row * p.out_pitch + column, value);
+    } else {
+      // Through shared memory, so that neighbouring lanes store neighbouring elements.
+      const Shared scratch = shared_start() + p.scratch + warp_index() * warp_size * sizeof(value);
+      shared_at<Vec<Stored, lanes>>(scratch + lane() * sizeof(value)) = value;
+      sync_warp();
+      const int own_column = column - lane() % 4 * lanes + lane() % unit_columns;
+      FERRULE_UNROLL
+      for (int i = 0; i < lanes; ++i) {
+        const int element = i * warp_size + lane();
+        const int own_row = shuffle(row, element / unit_columns * 4);
+        const Stored own = shared_at<Stored>(scratch + element * sizeof(Stored));
+        if (own_row >= 0 && own_column < p.columns) out[own_row * p.out_pitch + own_column] = own;
+      }
+      sync_warp();
+    }
+  }
+
+  const GemmParams& p;
+};
+
+}  // namespace ferrule::device

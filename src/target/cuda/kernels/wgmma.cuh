@@ -1,0 +1,127 @@
+// Hopper's asynchronous matrix instruction, which four consecutive warps issue together. Each name has a host
+// twin in emulated/wgmma.cuh.
+//
+// Operands lie in shared memory as the copy engine leaves them: rows of 128 bytes, whose 16-byte pieces are
+// `swizzled`. One instruction sums over 32 bytes: 16 of f16 or bf16, or 8 of f32 cut to TF32.
+//
+//   Wgmma<T, N>::multiply(d, a, b, adds)             d[64, N] (+)= a[64, k] b[N, k]^T
+//   Wgmma<T, N>::multiply_registers(d, a, b, adds)   the same with `a` as a fragment of tensor_core.cuh's mma.
+//                                                    In 16 bits, b is [k, N] instead: rows of 64 elements,
+//                                                    with the next 64 columns `b.next_columns` further on
+//
+// Warp w holds rows 16 w to 16 w + 15. In its lane 4 g + t, d[4 j + 2 h + e] is row g + 8 h, column 8 j + 2 t + e.
+#pragma once
+
+#include "hopper.cuh"
+
+namespace ferrule::device {
+
+/// The low word of a matrix descriptor. The high word is always the same.
+struct Matrix {
+  u32 bits;
+
+  static FERRULE_DEVICE Matrix at(Shared start, u32 next_columns = 16) {
+    return {(start & 0x3ffff) >> 4 | next_columns >> 4 << 16};
+  }
+  FERRULE_DEVICE Matrix operator+(u32 bytes) const { return {bits + (bytes >> 4)}; }
+};
+
+}  // namespace ferrule::device
+
+#ifdef FERRULE_EMULATED
+#include "emulated/wgmma.cuh"
+#else
+
+namespace ferrule::device {
+
+/// Comes between any other use of registers and the products that use them.
+FERRULE_DEVICE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+FERRULE_DEVICE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+/// Waits for all but this warp's N latest groups.
+template <int N>
+FERRULE_DEVICE void wait_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(N) : "memory");
+}
+
+/// Keeps the compiler from moving a use of these sums across a wait.
+template <int N>
+FERRULE_DEVICE void pin(f32 (&sums)[N]) {
+  FERRULE_UNROLL
+  for (int i = 0; i < N; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
+template <class T, int N>
+struct Wgmma;
+
+// clang-format off
+#define FERRULE_EIGHT(i) "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), \
+                         "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), "+f"(d[i + 7])
+#define FERRULE_NAMES_16 "%0, %1, %2, %3, %4, %5, %6, %7"
+#define FERRULE_NAMES_32 FERRULE_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define FERRULE_NAMES_48 FERRULE_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23"
+#define FERRULE_NAMES_64 FERRULE_NAMES_48 ", %24, %25, %26, %27, %28, %29, %30, %31"
+#define FERRULE_NAMES_80 FERRULE_NAMES_64 ", %32, %33, %34, %35, %36, %37, %38, %39"
+#define FERRULE_NAMES_96 FERRULE_NAMES_80 ", %40, %41, %42, %43, %44, %45, %46, %47"
+#define FERRULE_NAMES_112 FERRULE_NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55"
+#define FERRULE_NAMES_128 FERRULE_NAMES_112 ", %56, %57, %58, %59, %60, %61, %62, %63"
+#define FERRULE_NAMES_144 FERRULE_NAMES_128 ", %64, %65, %66, %67, %68, %69, %70, %71"
+#define FERRULE_NAMES_160 FERRULE_NAMES_144 ", %72, %73, %74, %75, %76, %77, %78, %79"
+#define FERRULE_NAMES_176 FERRULE_NAMES_160 ", %80, %81, %82, %83, %84, %85, %86, %87"
+#define FERRULE_NAMES_192 FERRULE_NAMES_176 ", %88, %89, %90, %91, %92, %93, %94, %95"
+#define FERRULE_NAMES_208 FERRULE_NAMES_192 ", %96, %97, %98, %99, %100, %101, %102, %103"
+#define FERRULE_NAMES_224 FERRULE_NAMES_208 ", %104, %105, %106, %107, %108, %109, %110, %111"
+#define FERRULE_NAMES_240 FERRULE_NAMES_224 ", %112, %113, %114, %115, %116, %117, %118, %119"
+#define FERRULE_NAMES_256 FERRULE_NAMES_240 ", %120, %121, %122, %123, %124, %125, %126, %127"
+#define FERRULE_SUMS_16 FERRULE_EIGHT(0)
+#define FERRULE_SUMS_32 FERRULE_SUMS_16, FERRULE_EIGHT(8)
+#define FERRULE_SUMS_48 FERRULE_SUMS_32, FERRULE_EIGHT(16)
+#define FERRULE_SUMS_64 FERRULE_SUMS_48, FERRULE_EIGHT(24)
+#define FERRULE_SUMS_80 FERRULE_SUMS_64, FERRULE_EIGHT(32)
+#define FERRULE_SUMS_96 FERRULE_SUMS_80, FERRULE_EIGHT(40)
+#define FERRULE_SUMS_112 FERRULE_SUMS_96, FERRULE_EIGHT(48)
+#define FERRULE_SUMS_128 FERRULE_SUMS_112, FERRULE_EIGHT(56)
+#define FERRULE_SUMS_144 FERRULE_SUMS_128, FERRULE_EIGHT(64)
+#define FERRULE_SUMS_160 FERRULE_SUMS_144, FERRULE_EIGHT(72)
+#define FERRULE_SUMS_176 FERRULE_SUMS_160, FERRULE_EIGHT(80)
+#define FERRULE_SUMS_192 FERRULE_SUMS_176, FERRULE_EIGHT(88)
+#define FERRULE_SUMS_208 FERRULE_SUMS_192, FERRULE_EIGHT(96)
+#define FERRULE_SUMS_224 FERRULE_SUMS_208, FERRULE_EIGHT(104)
+#define FERRULE_SUMS_240 FERRULE_SUMS_224, FERRULE_EIGHT(112)
+#define FERRULE_SUMS_256 FERRULE_SUMS_240, FERRULE_EIGHT(120)
+
+// Eight rows are 1024 bytes apart, and swizzled over 128.
+#define FERRULE_DESCRIBE(name, low) ".reg .b64 " name "; mov.b64 " name ", {" low ", 0x40000040}; "
+#define FERRULE_ISSUE(N, types, setup, a, b, adds, flags, ...)                                              \
+  asm volatile("{ " setup FERRULE_DESCRIBE("b", b) ".reg .pred p; setp.ne.b32 p, " adds ", 0; "             \
+               "wgmma.mma_async.sync.aligned.m64n" #N types " {" FERRULE_NAMES_##N "}, " a ", b, p, 1, 1"   \
+               flags "; }" : FERRULE_SUMS_##N : __VA_ARGS__)
+#define FERRULE_BY_TYPE(N, setup, a, b, adds, flags, ...)                                                   \
+  if constexpr (Same<T, f16>) FERRULE_ISSUE(N, "k16.f32.f16.f16", setup, a, b, adds, flags, __VA_ARGS__);   \
+  if constexpr (Same<T, bf16>) FERRULE_ISSUE(N, "k16.f32.bf16.bf16", setup, a, b, adds, flags, __VA_ARGS__); \
+  if constexpr (Same<T, f32>) FERRULE_ISSUE(N, "k8.f32.tf32.tf32", setup, a, b, adds, "", __VA_ARGS__)
+#define FERRULE_WGMMA(N, in0, in1, in2, in3, in4, in5)                                                      \
+  template <class T>                                                                                        \
+  struct Wgmma<T, N> {                                                                                      \
+    static FERRULE_DEVICE void multiply(f32 (&d)[N / 2], Matrix a, Matrix b, bool adds) {                   \
+      FERRULE_BY_TYPE(N, FERRULE_DESCRIBE("a", in0), "a", in1, in2, ", 0, 0",                               \
+                      "r"(a.bits), "r"(b.bits), "r"(int(adds)));                                            \
+    }                                                                                                       \
+    static FERRULE_DEVICE void multiply_registers(f32 (&d)[N / 2], Vec<u32, 4> a, Matrix b, bool adds) {    \
+      FERRULE_BY_TYPE(N, "", "{" in0 ", " in1 ", " in2 ", " in3 "}", in4, in5, ", 1",                       \
+                      "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b.bits), "r"(int(adds)));             \
+    }                                                                                                       \
+  };
+FERRULE_WGMMA(16, "%8", "%9", "%10", "%11", "%12", "%13")
+FERRULE_WGMMA(32, "%16", "%17", "%18", "%19", "%20", "%21")
+FERRULE_WGMMA(48, "%24", "%25", "%26", "%27", "%28", "%29")
+FERRULE_WGMMA(64, "%32", "%33", "%34", "%35", "%36", "%37")
+FERRULE_WGMMA(96, "%48", "%49", "%50", "%51", "%52", "%53")
+FERRULE_WGMMA(128, "%64", "%65", "%66", "%67", "%68", "%69")
+FERRULE_WGMMA(160, "%80", "%81", "%82", "%83", "%84", "%85")
+FERRULE_WGMMA(192, "%96", "%97", "%98", "%99", "%100", "%101")
+FERRULE_WGMMA(256, "%128", "%129", "%130", "%131", "%132", "%133")
+// clang-format on
+
+}  // namespace ferrule::device
+
+#endif

@@ -1,0 +1,131 @@
+// Each way of tiling gives the right result at every position, at sizes that leave every tile partial.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "api/compile.hpp"
+#include "problems.hpp"
+#include "support/dice.hpp"
+#include "tune/trial.hpp"
+
+namespace ferrule {
+namespace {
+
+class Wgmma : public testing::TestWithParam<TargetKind> {
+ protected:
+  void SetUp() override {
+    try {
+      target_ = open_target(GetParam(), 2);
+    } catch (const InputError& missing) {
+      GTEST_SKIP() << missing.what();
+    }
+    if (std::ranges::count(target_->solvers(), "wgmma", &Solver::name) == 0) GTEST_SKIP() << "needs sm_90";
+  }
+
+  static bool is_emulated() { return GetParam() == TargetKind::Emulated; }
+
+  const Solver& solver_for(const Problem& problem) const {
+    const std::string_view name = problem.as<ConvProblem>() ? "ConvImplicitGemmWgmma" : "wgmma";
+    return **std::ranges::find(target_->solvers(), name, &Solver::name);
+  }
+
+  void check(const Problem& problem, const std::vector<std::string>& tilings) {
+    SCOPED_TRACE(to_string(problem));
+    const Solver& solver = solver_for(problem);
+    ASSERT_EQ(solver.refusal(problem), std::nullopt);
+    // In one batch.
+    for (const std::string& tiling : tilings) solver.build(problem, tiling);
+    Trial trial(problem, *target_);
+    for (const std::string& tiling : tilings) {
+      const Launch& launch = trial.prepare(solver, tiling);
+      EXPECT_LE(trial.check(HUGE_VAL).worst, bound_for(trial.input(0).dtype(), launch.uses_tf32())) << launch.detail();
+    }
+  }
+
+  std::shared_ptr<Target> target_;
+};
+
+Problem layer(const Geometry& geometry, DType dtype = DType::F16) {
+  return with_bias_residual_relu(conv_problem(geometry, Direction::Forward, dtype, Layout::ChannelsLast, true));
+}
+
+Problem dense(int64_t rows, int64_t depth, int64_t columns, DType dtype = DType::F16) {
+  Problem problem = product_problem(rows, depth, columns, dtype);
+  problem.fast_math = true;
+  return with_bias_residual_relu(std::move(problem));
+}
+
+TEST_P(Wgmma, EachCrewOfWarps) {
+  check(dense(700, 320, 200), {"64x32 alone", "128x64 light", "128x192, pairs", "256x64", "64x128 in turns",
+                               "128x64 in turns, pairs"});
+}
+
+TEST_P(Wgmma, RingsWrapWithinATileAndAcrossTiles) {
+  check(dense(330, 64 * 49, 72), {"64x32 alone", "128x64 in turns, pairs"});
+}
+
+TEST_P(Wgmma, SplitSums) {
+  check(dense(70, 64 * 11, 40), {"64x32 alone, split 2", "64x32 alone, split 8", "128x64 light, split 4"});
+  check(dense(5, 300, 20, DType::F32), {"64x16 alone, split 8"});
+}
+
+TEST_P(Wgmma, RowsThatAreNotAligned) {
+  check(dense(67, 40, 45, DType::BF16), {""});
+  check(dense(1, 8, 1, DType::F32), {""});
+}
+
+TEST_P(Wgmma, Windows) {
+  const std::vector<std::string> ways = {"64x32 alone", "64x32 alone, shifts 1x3", "64x32 alone, shifts 3x3"};
+  for (const auto& [dilation, pad] : {std::pair(1, 1), {1, 0}, {2, 1}, {1, 2}})
+    check(layer({.batch = 3, .channels = 128, .filters = 40, .size = {7, 9}, .dilation = dilation, .pad = pad}), ways);
+  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {12, 9}, .stride = 2, .pad = 3}), {ways[0]});
+  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {9, 12}, .taps = {1, 1}, .stride = 3}), {ways[0]});
+  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {77}, .taps = {3}, .pad = 1}), {ways[0], ways[1]});
+  check(layer({.batch = 2, .channels = 16, .filters = 32, .size = {11, 13}, .taps = {2, 4}}),
+        {ways[0], "64x32 alone, shifts 2x1"});
+}
+
+TEST_P(Wgmma, Groups) {
+  check(layer({.batch = 2, .channels = 96, .filters = 96, .groups = 32, .pad = 1}, DType::F32),
+        {"64x48 alone, shifts 3x3"});
+  check(layer({.batch = 2, .channels = 128, .filters = 128, .groups = 2, .pad = 1}), {"64x32 alone"});
+}
+
+TEST_P(Wgmma, RandomLayersInTheirLikeliestTilings) {
+  if (is_emulated()) GTEST_SKIP() << "each of the emulator's kernels takes a run of the host compiler";
+  for (int seed = 0; seed < seed_count(24); ++seed) {
+    Dice dice(seed);
+    Geometry g = {.batch = dice.pick({1, 3, 20}),
+                  .channels = 8 * dice.roll(1, 40),
+                  .filters = dice.one_in(4) ? dice.roll(1, 99) : 8 * dice.roll(1, 40),
+                  .taps = dice.one_in(3) ? Ints{1, 1} : dice.rolls(2, 1, 3),
+                  .stride = dice.pick({1, 1, 1, 2}),
+                  .dilation = dice.pick({1, 1, 2}),
+                  .pad = dice.pick({0, 1, 2})};
+    g.size = dice.rolls(2, 5, 14);
+    const Problem problem = layer(g, dice.pick({DType::F16, DType::BF16, DType::F32}));
+    check(problem, solver_for(problem).configurations(problem, Effort::Tune));
+  }
+}
+
+TEST_P(Wgmma, GivesTheSameBitsEveryTime) {
+  const Problem problem = dense(is_emulated() ? 70 : 3000, 64 * 11, is_emulated() ? 40 : 1000);
+  Trial trial(problem, *target_);
+  for (const char* tiling : {"64x32 alone, split 8", "128x64 in turns, pairs"}) {
+    trial.prepare(solver_for(problem), tiling);
+    trial.time(0, 1);
+    const Tensor first = trial.output();
+    for (int run = 0; run < (is_emulated() ? 2 : 1000); ++run) {
+      trial.time(0, 2);
+      ASSERT_EQ(std::memcmp(first.data(), trial.output().data(), first.bytes()), 0) << tiling;
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulated, Wgmma, testing::Values(TargetKind::Emulated));
+INSTANTIATE_TEST_SUITE_P(Gpu, Wgmma, testing::Values(TargetKind::Gpu));
+
+}  // namespace
+}  // namespace ferrule
