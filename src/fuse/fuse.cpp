@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/progress.hpp"
+#include "fuse/homes.hpp"
 #include "fuse/lowering.hpp"
 #include "fuse/solver_steps.hpp"
 #include "fuse/views.hpp"
@@ -41,6 +42,8 @@ class Fuser {
 
   Plan plan() && {
     claim_epilogues();
+    homes_ = Homes(order_, contractions_, target_);
+    claim_prologues();
     Values results;
     for (const Port& port : graph_.outputs()) results.push_back(dense_operand(port.value).stored);
     need(results);
@@ -54,8 +57,13 @@ class Fuser {
       if (!needed_.contains(&node) || exported_.contains(&node) || node.is<Parameter>() ||
           node.is<Constant>())
         continue;
-      tasks.push_back(task_for(node));
-      need(tasks.back().inputs);
+      if (homes_.is_erased(node)) {
+        need(node.inputs());
+        continue;
+      }
+      Task task = task_for(node);
+      need(task.inputs);
+      tasks.push_back(homes_.moved(std::move(task)).value());
     }
     std::ranges::reverse(tasks);
     return build_plan(graph_, std::move(tasks), results);
@@ -76,6 +84,18 @@ class Fuser {
       Task task = contraction_task(node, in_epilogue_, target_, fast_math_);
       in_epilogue_.insert(task.nodes.begin(), task.nodes.end());
       contractions_.emplace(task.nodes.back(), std::move(task));
+    }
+  }
+
+  void claim_prologues() {
+    const auto is_stored = [&](const Node& node) {
+      return contractions_.contains(&node) || homes_.is_erased(node);
+    };
+    for (auto& [last, task] : contractions_) {
+      std::optional<Task> longer =
+          task.problem.as<ConvProblem>() ? with_prologue(task, is_stored) : std::nullopt;
+      const std::optional<Task> moved = longer ? homes_.moved(*longer) : std::nullopt;
+      if (moved && suits_a_solver(moved->problem, target_)) task = std::move(*longer);
     }
   }
 
@@ -124,7 +144,9 @@ class Fuser {
     size_t parts = 0;
     while (!frontier.empty() && group.members.size() < most_members) {
       const Node& node = *order_[frontier.extract(*frontier.rbegin()).value()];
-      if (!is_fusible(node) || misfits.contains(&node) || in_epilogue_.contains(&node)) continue;
+      if (!is_fusible(node) || misfits.contains(&node) || in_epilogue_.contains(&node) ||
+          homes_.is_erased(node))
+        continue;
       if (!is_view(node) && &node != &root) {
         if (node.inputs().empty() || (node.is<Concat>() && parts + node.inputs().size() > most_parts))
           continue;
@@ -166,8 +188,8 @@ class Fuser {
   std::vector<const Node*> order_;
   /// By node id: its place in the order, and that of the first node that reads it through any views.
   std::vector<size_t> position_, first_reader_;
-  /// By the last node of their epilogue.
-  std::unordered_map<const Node*, Task> contractions_;
+  Homes::Contractions contractions_;
+  Homes homes_;
   std::unordered_set<const Node*> in_epilogue_, needed_, exported_;
 };
 

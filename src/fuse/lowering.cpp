@@ -278,4 +278,15 @@ Lowered lower_epilogue(const Group& group, const Node& contraction) {
   return Lowering(group, &contraction).lower();
 }
 
+Lowered lower_prologue(const Group& group, const Node& source, int first_slot) {
+  Lowered lowered = lower_epilogue(group, source);
+  Region& region = lowered.region;
+  region.outer = {region.outer.back()};
+  region.body.back().index = region.outer[0];
+  for (Instruction& instruction : region.body) {
+    if (instruction.code == Code::Load) instruction.slot += first_slot - 2;
+  }
+  return lowered;
+}
+
 }  // namespace ferrule

@@ -38,4 +38,7 @@ std::variant<Lowered, Misfit> lower_group(const Group& group);
 /// The group's members are pointwise work on `contraction`. Its input slots follow the two operands'.
 Lowered lower_epilogue(const Group& group, const Node& contraction);
 
+/// The members are work on each channel of `source`, with constants. Its input slots start at `first_slot`.
+Lowered lower_prologue(const Group& group, const Node& source, int first_slot);
+
 }  // namespace ferrule

@@ -69,12 +69,34 @@ Task make_task(const Operands& operands, std::span<const Node* const> chain, boo
   return task;
 }
 
+bool reads_each_pixel_once(const Node& node) {
+  if (!node.is<Conv>() || node.attrs<Conv>().groups != 1) return false;
+  const Window& window = node.attrs<Conv>().window;
+  const Dims none(window.rank(), 0);
+  const Value weights = node.input(1);
+  return weights.type().size() == weights.dim(0) * weights.dim(-1) && window.pad_before == none &&
+         window.pad_after == none;
+}
+
+/// The one operand of a pointwise node that is not a constant for each channel.
+std::optional<Value> only_tensor_of(const Node& node) {
+  if (!node.is<Elementwise>() && !node.is<Cast>()) return std::nullopt;
+  Values tensors = node.inputs();
+  std::erase_if(tensors, [](Value input) {
+    const std::optional<Operand> operand = strided_operand(input);
+    return operand && operand->view.is_constant &&
+           std::count(operand->view.strides.begin(), operand->view.strides.end() - 1, 0) == input.rank() - 1;
+  });
+  const bool is_one = !tensors.empty() && std::ranges::count(tensors, tensors[0]) == std::ssize(tensors);
+  return is_one ? std::optional(tensors[0]) : std::nullopt;
+}
+
+}  // namespace
+
 bool suits_a_solver(const Problem& problem, const Target& target) {
   return std::ranges::any_of(target.solvers_for(problem),
                              [&](const Solver* solver) { return !solver->is_last_resort(problem); });
 }
-
-}  // namespace
 
 Task contraction_task(const Node& node, const std::unordered_set<const Node*>& taken, const Target& target,
                       bool fast_math) {
@@ -91,6 +113,34 @@ Task contraction_task(const Node& node, const std::unordered_set<const Node*>& t
   const auto last =
       std::find_if(chain.rbegin(), chain.rend(), [](const Node* link) { return !link->is<Reshape>(); });
   return make_task(choices.front(), {chain.begin(), last.base()}, fast_math);
+}
+
+std::optional<Task> with_prologue(const Task& conv, const std::function<bool(const Node&)>& is_stored) {
+  const Value x = conv.nodes.front()->input(0);
+  const auto applies_it_too = [&](const Node* user) {
+    return reads_each_pixel_once(*user) && user->input(1) != x;
+  };
+  if (x.dim(-1) == 1 || x.is_graph_output() || !std::ranges::all_of(x.users(), applies_it_too))
+    return std::nullopt;
+  std::vector<const Node*> chain;
+  Value source = x;
+  while (!is_stored(source.node())) {
+    const std::optional<Value> operand = only_tensor_of(source.node());
+    if (!operand || chain.size() == longest_epilogue || (source != x && !source.has_one_user()))
+      return std::nullopt;
+    chain.insert(chain.begin(), &source.node());
+    source = *operand;
+  }
+  if (chain.empty() || source.dtype() != x.dtype()) return std::nullopt;
+
+  Lowered prologue = lower_prologue({.root = &x.node(), .members = {chain.begin(), chain.end()}},
+                                    source.node(), static_cast<int>(conv.inputs.size()));
+  Task task = conv;
+  task.problem.work = PreparedConvProblem{*conv.problem.as<ConvProblem>(), std::move(prologue.region)};
+  task.inputs[0] = source;
+  task.inputs.insert(task.inputs.end(), prologue.inputs.begin(), prologue.inputs.end());
+  task.nodes.insert(task.nodes.begin(), chain.begin(), chain.end());
+  return task;
 }
 
 std::optional<Task> attention_task(const Node& node, const Target& target, bool fast_math) {

@@ -21,22 +21,26 @@ Dims point_behind(const Node& view, Dims point) {
   return point;
 }
 
+bool set_strides(View& view, const Dims& point, Dim index) {
+  view.strides.clear();
+  for (const Dim axis : point) {
+    const std::optional<Dim> stride = linear_coefficient(index, axis);
+    if (!stride) return false;
+    view.strides.push_back(*stride);
+    index = index - *stride * axis;
+  }
+  view.offset = index;
+  return true;
+}
+
 std::optional<Operand> strided_operand(Value value) {
   const Dims axes = point_in(value.shape());
   Dims point = axes;
   Value stored = value;
   for (; is_view(stored.node()); stored = stored.node().input(0)) point = point_behind(stored.node(), point);
 
-  View view = {.dtype = value.dtype(),
-               .shape = value.shape(),
-               .offset = flatten(point, stored.shape()),
-               .is_constant = stored.node().is<Constant>()};
-  for (const Dim axis : axes) {
-    const std::optional<Dim> stride = linear_coefficient(view.offset, axis);
-    if (!stride) return std::nullopt;
-    view.strides.push_back(*stride);
-    view.offset = view.offset - *stride * axis;
-  }
+  View view = {.dtype = value.dtype(), .shape = value.shape(), .is_constant = stored.node().is<Constant>()};
+  if (!set_strides(view, axes, flatten(point, stored.shape()))) return std::nullopt;
   return Operand{stored, std::move(view)};
 }
 

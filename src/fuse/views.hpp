@@ -9,6 +9,9 @@ namespace ferrule {
 /// The point of a view's operand that lies behind `point` of its result.
 Dims point_behind(const Node& view, Dims point);
 
+/// Makes the view find `point` of its shape at `index`. False unless the index is linear.
+bool set_strides(View& view, const Dims& point, Dim index);
+
 /// An operand as a solver sees it: the value that is in memory, and the window on it.
 struct Operand {
   Value stored;

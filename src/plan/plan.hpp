@@ -29,7 +29,7 @@ struct Step {
   const Op* control() const;
 };
 
-/// A graph as a sequence of steps over buffers. Each buffer is written by at most one step. Control
+/// A graph as a sequence of steps over buffers. Each element of a buffer is written at most once. Control
 /// steps divide the others into segments, each of which is bound to sizes and issued as a whole.
 struct Plan {
   Signature signature;

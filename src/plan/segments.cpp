@@ -1,5 +1,7 @@
 #include "plan/segments.hpp"
 
+#include <unordered_set>
+
 namespace ferrule {
 
 std::vector<Segment> segments_of(const Plan& plan, bool is_outermost) {
@@ -14,9 +16,11 @@ std::vector<Segment> segments_of(const Plan& plan, bool is_outermost) {
   }
   for (const int buffer : plan.outputs) last_use[buffer] = is_outermost ? end - 1 : end;
 
+  std::unordered_set<int> written;
   for (Segment& segment : segments) {
     for (int step = segment.first; step < segment.last; ++step) {
       for (const int buffer : plan.steps[step].outputs) {
+        if (!written.insert(buffer).second) continue;
         if (last_use[buffer] < segment.last) {
           segment.locals.push_back({buffer, step, last_use[buffer]});
         } else {

@@ -106,9 +106,12 @@ class Counter {
 
   Work count(const Problem& problem) && {
     std::visit([&](const auto& work) { add(work); }, problem.work);
-    if (problem.as<MatMulProblem>() || problem.as<ConvProblem>()) work_.operations = operation_count(problem);
+    if (problem.as<MatMulProblem>() || conv_in(problem)) work_.operations = operation_count(problem);
     for (const auto& [buffer, count] : read_) work_.bytes += bytes(buffer, count);
-    for (const int buffer : step_.outputs) work_.bytes += bytes(buffer, HUGE_VAL);
+    if (written_.empty()) {
+      for (const int buffer : step_.outputs) written_[buffer] = HUGE_VAL;
+    }
+    for (const auto& [buffer, count] : written_) work_.bytes += bytes(buffer, count);
     return work_;
   }
 
@@ -137,6 +140,7 @@ class Counter {
       const Instruction& instruction = region.body[i];
       if (instruction.code == Code::Apply) work_.operations += points[i];
       if (instruction.code == Code::Reduce) work_.operations += points[i] * real(region.row_size());
+      if (instruction.code == Code::Store) written_[step_.outputs[instruction.slot]] += points[i];
       if (instruction.code != Code::Load) continue;
       if (std::optional<Lattice> lattice = lattice_of(instruction, space)) {
         lattices.emplace_back(instruction.slot, std::move(*lattice));
@@ -176,6 +180,8 @@ class Counter {
     add(conv.epilogue);
   }
 
+  void add(const PreparedConvProblem& prepared) { add(prepared.conv); }
+
   void add(const AttentionProblem& problem) {
     work_.contracted = problem.q.dtype;
     const Dims& q = problem.q.shape;
@@ -208,7 +214,7 @@ class Counter {
   const Bindings& sizes_;
   Work work_;
   /// Elements, by buffer.
-  std::map<int, double> read_;
+  std::map<int, double> read_, written_;
 };
 
 }  // namespace

@@ -25,6 +25,16 @@ std::string describe(const Types& types) {
   return join(types, ", ", [](const Type& type) { return to_string(type); });
 }
 
+std::string describe(const ConvProblem& p) {
+  constexpr std::array directions = {"forward", "backward data", "backward weights"};
+  const Window& window = p.conv.window;
+  return ferrule::format("conv {}, strides {}, dilations {}, pads {} {}, groups {}\nx {}\nw {}\ny {}\n{}",
+                         directions[static_cast<int>(p.direction)], to_string(window.strides),
+                         to_string(window.dilations), to_string(window.pad_before),
+                         to_string(window.pad_after), p.conv.groups, describe(p.x), describe(p.w),
+                         describe(p.y), to_string(p.epilogue));
+}
+
 void specialize(Dims& dims, const Bindings& bindings) {
   for (Dim& dim : dims) dim = substitute(dim, bindings);
 }
@@ -51,16 +61,25 @@ class SpelledOut {
     return builder_.load(view.dtype, slot, view.offset + dot(at, view.strides), std::move(guards));
   }
 
+  /// Adds all of `region` but its store, for this Result and at this point. Returns what it would store.
+  int splice(const Region& region, int result, const Dims& at) {
+    std::vector<int> moved;
+    for (Instruction instruction : std::span(region.body).first(region.body.size() - 1)) {
+      for (int& arg : instruction.args) arg = moved[arg];
+      if (!at.empty()) instruction.index = substitute(instruction.index, region.outer[0], at[0]);
+      moved.push_back(instruction.code == Code::Result ? builder_.convert(result, instruction.dtype)
+                                                       : builder_.add(std::move(instruction)));
+    }
+    return moved[region.body.back().args[0]];
+  }
+
   Region sum_of_products(int a, int b) {
     Region region = {.outer = epilogue_.outer, .row = variables_among(row)};
     const DType wide = std::ranges::find(epilogue_.body, Code::Result, &Instruction::code)->dtype;
     const int product = builder_.apply(Fn::Mul, {builder_.convert(a, wide), builder_.convert(b, wide)});
-    const int sum = builder_.reduce(ReduceKind::Sum, product, region.row_size());
-    std::vector<int> moved;
-    for (Instruction instruction : epilogue_.body) {
-      for (int& arg : instruction.args) arg = moved[arg];
-      moved.push_back(instruction.code == Code::Result ? sum : builder_.add(std::move(instruction)));
-    }
+    Instruction store = epilogue_.body.back();
+    store.args = {splice(epilogue_, builder_.reduce(ReduceKind::Sum, product, region.row_size()), {})};
+    builder_.add(std::move(store));
     region.body = builder_.take_body();
     if (region.row_size() == 0) region.row.clear();
     return simplified(std::move(region));
@@ -91,7 +110,7 @@ Dims joined(Dim first, const Dims& middle, Dim last) {
 
 Dims spatial(const Dims& all) { return {all.begin() + 1, all.end() - 1}; }
 
-Region spell_out_forward(const ConvProblem& problem) {
+Region spell_out_forward(const ConvProblem& problem, const Region* prologue = nullptr) {
   const Dims& filter = problem.w.shape;
   SpelledOut work(problem.epilogue, problem.y.shape, {filter.begin() + 1, filter.end()});
   Dims guards;
@@ -100,7 +119,8 @@ Region spell_out_forward(const ConvProblem& problem) {
   pixel.back() = group * filter.back() + work.row.back();
   Dims weight = work.row;
   weight.insert(weight.begin(), work.point.back());
-  const int x = work.load(0, problem.x, pixel, guards);
+  int x = work.load(0, problem.x, pixel, guards);
+  if (prologue != nullptr) x = work.splice(*prologue, x, {pixel.back()});
   return work.sum_of_products(x, work.load(1, problem.w, weight));
 }
 
@@ -188,11 +208,16 @@ Region plain_epilogue(DType operands, const View& result) {
   return {.outer = variables_among(point), .body = builder.take_body()};
 }
 
+const ConvProblem* conv_in(const Problem& problem) {
+  const auto* prepared = problem.as<PreparedConvProblem>();
+  return prepared != nullptr ? &prepared->conv : problem.as<ConvProblem>();
+}
+
 double operation_count(const Problem& contraction) {
   if (const auto* matmul = contraction.as<MatMulProblem>()) {
     return 2 * typical_size(matmul->result_shape()) * typical_size({matmul->a.shape.back()});
   }
-  const auto& conv = std::get<ConvProblem>(contraction.work);
+  const ConvProblem& conv = *conv_in(contraction);
   return 2 * typical_size(conv.y.shape) * typical_size({conv.w.shape.begin() + 1, conv.w.shape.end()});
 }
 
@@ -204,7 +229,7 @@ double byte_count(const Problem& contraction) {
     return bytes(p->a.dtype, p->a.shape) + bytes(p->b.dtype, p->b.shape) +
            bytes(p->a.dtype, p->result_shape());
   }
-  const auto& p = std::get<ConvProblem>(contraction.work);
+  const ConvProblem& p = *conv_in(contraction);
   return bytes(p.x.dtype, p.x.shape) + bytes(p.w.dtype, p.w.shape) + bytes(p.y.dtype, p.y.shape);
 }
 
@@ -214,15 +239,8 @@ std::string to_string(const Problem& problem) {
       [](const MatMulProblem& p) {
         return ferrule::format("matmul\n{}\n{}\n{}", describe(p.a), describe(p.b), to_string(p.epilogue));
       },
-      [](const ConvProblem& p) {
-        constexpr std::array directions = {"forward", "backward data", "backward weights"};
-        const Window& window = p.conv.window;
-        return ferrule::format(
-            "conv {}, strides {}, dilations {}, pads {} {}, groups {}\nx {}\nw {}\ny {}\n{}",
-            directions[static_cast<int>(p.direction)], to_string(window.strides), to_string(window.dilations),
-            to_string(window.pad_before), to_string(window.pad_after), p.conv.groups, describe(p.x),
-            describe(p.w), describe(p.y), to_string(p.epilogue));
-      },
+      [](const ConvProblem& p) { return describe(p); },
+      [](const PreparedConvProblem& p) { return describe(p.conv) + "prologue\n" + to_string(p.prologue); },
       [](const AttentionProblem& p) {
         return ferrule::format("{}\n{}\n{}\n{}\n{}\n", Op(p.attention).key(), describe(p.q), describe(p.k),
                                describe(p.v), p.bias ? describe(*p.bias) : "no bias");
@@ -236,15 +254,20 @@ std::string to_string(const Problem& problem) {
 
 Problem specialized(const Problem& problem, const Bindings& bindings) {
   const auto specialize_views = [&](auto&... views) { (specialize(views, bindings), ...); };
+  const auto specialize_conv = [&](ConvProblem& p) {
+    specialize_views(p.x, p.w, p.y, p.conv.window.pad_before, p.conv.window.pad_after);
+    p.epilogue = specialized(std::move(p.epilogue), bindings);
+  };
   const Overloaded specialize_work = {
       [&](Region& region) { region = specialized(std::move(region), bindings); },
       [&](MatMulProblem& p) {
         specialize_views(p.a, p.b);
         p.epilogue = specialized(std::move(p.epilogue), bindings);
       },
-      [&](ConvProblem& p) {
-        specialize_views(p.x, p.w, p.y, p.conv.window.pad_before, p.conv.window.pad_after);
-        p.epilogue = specialized(std::move(p.epilogue), bindings);
+      specialize_conv,
+      [&](PreparedConvProblem& p) {
+        specialize_conv(p.conv);
+        p.prologue = specialized(std::move(p.prologue), bindings);
       },
       [&](AttentionProblem& p) {
         specialize_views(p.q, p.k, p.v);
@@ -264,6 +287,7 @@ std::optional<Region> as_region(const Problem& problem) {
   if (const auto* region = problem.as<Region>()) return *region;
   if (const auto* matmul = problem.as<MatMulProblem>()) return spell_out(*matmul);
   if (const auto* conv = problem.as<ConvProblem>()) return spell_out(*conv);
+  if (const auto* p = problem.as<PreparedConvProblem>()) return spell_out_forward(p->conv, &p->prologue);
   return std::nullopt;
 }
 

@@ -25,8 +25,8 @@ struct View {
 };
 
 // A contraction's operands are inputs 0 and 1. Its epilogue is a region with no row, whose space is the
-// result's shape less the axes of size 1. It reads further inputs, and ends by storing all of output 0. Its
-// Result has the `accumulator_type` of the operands.
+// result's shape less the axes of size 1. It reads further inputs, and ends by storing the result in output
+// 0. Its Result has the `accumulator_type` of the operands.
 
 /// F32 for narrow floats, I32 for 8-bit integers when the result is I32, and otherwise the operands' type.
 DType accumulator_type(DType operands, DType result);
@@ -44,7 +44,7 @@ struct MatMulProblem {
 enum class Direction { Forward, BackwardData, BackwardWeights };
 
 /// `y = conv(x, w)`, or one of its gradients. Shapes are listed channels last, as for Conv, whatever the
-/// order in memory. The result has no gaps and no offset.
+/// order in memory. The result may be some of the channels of a wider buffer, whose others stay as they are.
 ///
 ///   direction        input 0   input 1   result
 ///   Forward          x         w         y
@@ -59,10 +59,17 @@ struct ConvProblem {
   const View& input(int slot) const;
   const View& result() const;
   Dims result_shape() const { return result().shape; }
-  /// Forward, into a dense channels-last result: the only kind that a model's Conv becomes.
+  /// Forward, into a dense channels-last result: what a model's Conv usually becomes.
   bool is_plain_forward() const { return direction == Direction::Forward && y.is_dense(); }
   /// Each group reads one channel, so there is no sum over channels for a matrix unit to do.
   bool is_depthwise() const { return conv.groups > 1 && w.shape.back() == 1; }
+};
+
+/// A forward convolution with no padding, of `prologue(x)`. The prologue's space is the channels, its Result
+/// is an element of x, and what it stores takes that element's place.
+struct PreparedConvProblem {
+  ConvProblem conv;
+  Region prologue;
 };
 
 /// The inputs are q, k, v and the bias; they may be one buffer. The output is dense.
@@ -79,7 +86,7 @@ struct PlainProblem {
 };
 
 struct Problem {
-  std::variant<Region, MatMulProblem, ConvProblem, AttentionProblem, PlainProblem> work;
+  std::variant<Region, MatMulProblem, ConvProblem, PreparedConvProblem, AttentionProblem, PlainProblem> work;
   /// Allows TF32 contractions and approximate functions.
   bool fast_math = false;
 
@@ -88,6 +95,9 @@ struct Problem {
     return std::get_if<Work>(&work);
   }
 };
+
+/// The convolution of a ConvProblem or a PreparedConvProblem, or else null.
+const ConvProblem* conv_in(const Problem& problem);
 
 /// Equal for equal problems, and for no others.
 std::string to_string(const Problem& problem);

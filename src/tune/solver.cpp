@@ -43,7 +43,7 @@ std::unique_ptr<Kernel> make_kernel_for_each_size(
 
 double Roofline::estimate_ms(const Problem& contraction, double efficiency) const {
   const auto* matmul = contraction.as<MatMulProblem>();
-  const DType dtype = matmul != nullptr ? matmul->a.dtype : std::get<ConvProblem>(contraction.work).x.dtype;
+  const DType dtype = matmul != nullptr ? matmul->a.dtype : conv_in(contraction)->x.dtype;
   const double rate = peak_rate(*this, dtype, contraction.fast_math);
   return launch_ms +
          std::max(operation_count(contraction) / (rate * efficiency), byte_count(contraction) / bytes_per_ms);

@@ -143,7 +143,7 @@ struct Trial::State {
         target(owner),
         queue(owner.device().create_queue()),
         output_type(contraction.epilogue->body.back().dtype),
-        output_bytes(byte_size(output_type, element_count(contraction.shape))),
+        output_bytes(byte_size(output_type, contraction.epilogue->body.back().index.bounds().max + 1)),
         output(owner.device().allocate(output_bytes)) {}
 
   Memory on_device(const Tensor& tensor) const {
@@ -285,7 +285,7 @@ double Trial::time(int cold, int hot) {
 const Tensor& Trial::input(int slot) const { return state_->inputs.at(slot); }
 
 Tensor Trial::output() {
-  Tensor tensor(state_->output_type, {element_count(state_->contraction.shape)});
+  Tensor tensor(state_->output_type, {state_->output_bytes / byte_size(state_->output_type)});
   state_->queue->download(tensor.data(), state_->output.get(), tensor.bytes());
   return tensor;
 }
