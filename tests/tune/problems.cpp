@@ -57,7 +57,8 @@ Problem with_bias_residual_relu(Problem problem) {
   const Instruction store = epilogue.body.back();
   RegionBuilder builder;
   int sum = builder.add(epilogue.body[0]);
-  sum = builder.apply(Fn::Add, {sum, builder.load(store.dtype, 2, columns == 1 ? 0 : epilogue.outer.back(), {})});
+  sum = builder.apply(Fn::Add,
+                      {sum, builder.load(store.dtype, 2, columns == 1 ? 0 : epilogue.outer.back(), {})});
   sum = builder.apply(Fn::Add, {sum, builder.load(store.dtype, 3, store.index, {})});
   builder.store(store.dtype, 0, store.index, builder.apply(Fn::Relu, {sum}));
   epilogue.body = builder.take_body();

@@ -40,7 +40,8 @@ class Wgmma : public testing::TestWithParam<TargetKind> {
     Trial trial(problem, *target_);
     for (const std::string& tiling : tilings) {
       const Launch& launch = trial.prepare(solver, tiling);
-      EXPECT_LE(trial.check(HUGE_VAL).worst, bound_for(trial.input(0).dtype(), launch.uses_tf32())) << launch.detail();
+      EXPECT_LE(trial.check(HUGE_VAL).worst, bound_for(trial.input(0).dtype(), launch.uses_tf32()))
+          << launch.detail();
     }
   }
 
@@ -48,7 +49,8 @@ class Wgmma : public testing::TestWithParam<TargetKind> {
 };
 
 Problem layer(const Geometry& geometry, DType dtype = DType::F16) {
-  return with_bias_residual_relu(conv_problem(geometry, Direction::Forward, dtype, Layout::ChannelsLast, true));
+  return with_bias_residual_relu(
+      conv_problem(geometry, Direction::Forward, dtype, Layout::ChannelsLast, true));
 }
 
 Problem dense(int64_t rows, int64_t depth, int64_t columns, DType dtype = DType::F16) {
@@ -79,10 +81,15 @@ TEST_P(Wgmma, RowsThatAreNotAligned) {
 TEST_P(Wgmma, Windows) {
   const std::vector<std::string> ways = {"64x32 alone", "64x32 alone, shifts 1x3", "64x32 alone, shifts 3x3"};
   for (const auto& [dilation, pad] : {std::pair(1, 1), {1, 0}, {2, 1}, {1, 2}})
-    check(layer({.batch = 3, .channels = 128, .filters = 40, .size = {7, 9}, .dilation = dilation, .pad = pad}), ways);
-  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {12, 9}, .stride = 2, .pad = 3}), {ways[0]});
-  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {9, 12}, .taps = {1, 1}, .stride = 3}), {ways[0]});
-  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {77}, .taps = {3}, .pad = 1}), {ways[0], ways[1]});
+    check(
+        layer({.batch = 3, .channels = 128, .filters = 40, .size = {7, 9}, .dilation = dilation, .pad = pad}),
+        ways);
+  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {12, 9}, .stride = 2, .pad = 3}),
+        {ways[0]});
+  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {9, 12}, .taps = {1, 1}, .stride = 3}),
+        {ways[0]});
+  check(layer({.batch = 2, .channels = 64, .filters = 32, .size = {77}, .taps = {3}, .pad = 1}),
+        {ways[0], ways[1]});
   check(layer({.batch = 2, .channels = 16, .filters = 32, .size = {11, 13}, .taps = {2, 4}}),
         {ways[0], "64x32 alone, shifts 2x1"});
 }

@@ -13,7 +13,10 @@ namespace {
 class GpuTarget final : public Target {
  public:
   explicit GpuTarget(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
-    if (gpu_->properties().architecture == 90) add(make_wgmma_solvers(*gpu_));
+    if (gpu_->properties().architecture == 90) {
+      add(make_wgmma_solvers(*gpu_));
+      solvers_.push_back(make_wgmma_attention_solver(*gpu_));
+    }
     if (!gpu_->properties().is_emulated) {
       with_library([&] { solvers_.push_back(make_cublaslt_solver(*gpu_)); });
       with_library([&] { add(make_cudnn_solvers(*gpu_)); });
@@ -61,6 +64,13 @@ Roofline roofline_of(const GpuProperties& gpu) {
           .f32_rate = 6e10 * share,
           .bytes_per_ms = 3e9 * share,
           .launch_ms = 0.003};
+}
+
+double library_ms(const GpuProperties& gpu, const Problem& contraction) {
+  const Roofline roofline = roofline_of(gpu);
+  // Their kernels overlap little: neither arithmetic with memory, nor their start with the kernel before.
+  return 0.002 + roofline.estimate_ms(contraction, 0.7) +
+         0.5 * byte_count(contraction) / roofline.bytes_per_ms;
 }
 
 std::shared_ptr<Target> make_gpu_target() { return std::make_shared<GpuTarget>(open_card()); }

@@ -19,8 +19,10 @@ std::string literal_text(const Tensor& value) {
 
 KernelSource assemble(const KernelParts& parts) {
   const auto text_named = [&](std::string_view name) {
-    return format("struct {0}_params {1};\nFERRULE_KERNEL({0}, {2}, {3})(const FERRULE_IN_PLACE {0}_params p) {{\n{4}}}\n",
-                  name, parts.parameter, parts.threads, parts.min_blocks, parts.body);
+    return format(
+        "struct {0}_params {1};\nFERRULE_KERNEL({0}, {2}, {3})(const FERRULE_IN_PLACE {0}_params p) "
+        "{{\n{4}}}\n",
+        name, parts.parameter, parts.threads, parts.min_blocks, parts.body);
   };
   const std::string name = format("{}_{}", parts.family, digest(text_named("")).substr(0, 20));
   return {name, {parts.header}, text_named(name)};

@@ -197,7 +197,8 @@ class GridRunner final : public emulated::Block {
     };
     block.shared.fill_with_poison();
     static_cast<Barrier&>(block) = part(0, block_size_);
-    for (unsigned i = 0; i < block.warps.size(); ++i) static_cast<Barrier&>(block.warps[i]) = part(i, warp_size);
+    for (unsigned i = 0; i < block.warps.size(); ++i)
+      static_cast<Barrier&>(block.warps[i]) = part(i, warp_size);
     for (unsigned i = 0; i < block.groups.size(); ++i) block.groups[i] = part(i, group_size);
   }
 

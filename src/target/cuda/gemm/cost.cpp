@@ -1,27 +1,124 @@
+// Times are in nanoseconds. The constants are fitted to an H100, over some thousands of tilings of common
+// layers.
 #include "target/cuda/gemm/cost.hpp"
 
 #include <algorithm>
 #include <cmath>
+#include <initializer_list>
 
 namespace ferrule::cuda::gemm {
+namespace {
 
-double estimate_ms(const Layout& layout, const Sizes& sizes, const Fused& epilogue, const GpuProperties& gpu) {
-  const device::GemmShape& shape = layout.tiling.shape;
-  const device::GemmParams& p = layout.params;
-  const double fill = (128.0 * (p.chunks.value - 1) + shape.last_chunk_bytes) / (128.0 * p.chunks.value);
-  const double sharers = std::ceil(double(layout.blocks) / gpu.multiprocessors);
-  const double tiles = std::ceil(double(p.tiles) * layout.tiling.cluster() / gpu.multiprocessors);
-  const double multiply = layout.steps() * std::max(4 * fill * shape.rows() / 64 * std::max(shape.columns / 2, 16 + shape.columns / 4), 150 / sharers);
-  const double b_bytes = p.keeps_b ? 0 : layout.steps() * shape.columns * 128.0 / (shape.sharing == device::Sharing::Weights ? 2 : 1);
-  const double copy = (layout.copies() * p.a_copy_bytes * fill + b_bytes) / 45;
-  const double moved = byte_size(epilogue.store.dtype) + epilogue.loaded_bytes();
-  const double finish = 200 + shape.rows() * shape.columns * std::max(moved / 48, (epilogue.cost + 2) / 100.0) / layout.tiling.splits +
-                        (layout.tiling.splits > 1 ? 400 + shape.rows() * shape.columns * 4 / 30.0 : 0);
-  const double main = std::max(multiply, copy);
-  const double busy = shape.teams == 2 || sharers > 1 ? tiles * std::max(main, finish) + std::min(main, finish) : tiles * (main + finish);
-  const double bytes = sizes.rows() * (sizes.columns * moved + byte_size(sizes.dtype, sizes.channels * sizes.groups)) + 128.0 * layout.steps() * layout.tiling.splits * p.packed_columns;
-  const double cycles = std::pow(std::pow(busy, 4) + std::pow(bytes / (13.0 * gpu.multiprocessors), 4), 0.25) + (shape.is_light ? 3000 : 4200);
-  return cycles / 1.7e6;
+using device::Sharing;
+
+/// For each column of one instruction, and at the least, which is the time to read its 64 rows.
+constexpr double column_ns = 0.294, instruction_ns = 13.4;
+/// A warp's own work for a step.
+constexpr double step_ns = 111;
+/// Bytes in a nanosecond: into one multiprocessor, and for each one out of the L2 cache and out of memory.
+constexpr double ingest_rate = 179, cache_rate = 68.4, memory_rate = 22.3;
+/// From a slot's being freed to its being full again.
+constexpr double refill_ns = 681;
+/// Activations of about this size stay in the cache from one kernel to the next.
+constexpr double cached_bytes = 20.5e6;
+
+/// The longest, and somewhat more where others come close, since they never overlap perfectly.
+double overlapped(std::initializer_list<double> times) {
+  double sum = 0;
+  for (const double time : times) sum += time * time * time * time * time;
+  return std::pow(sum, 0.2);
+}
+
+class Model {
+ public:
+  Model(const Layout& layout, const Sizes& sizes, const Work& work, const GpuProperties& gpu)
+      : layout_(layout),
+        shape_(layout.tiling.shape),
+        p_(layout.params),
+        sizes_(sizes),
+        work_(work),
+        gpu_(gpu) {
+    // Large clusters leave some multiprocessors of each group out.
+    const int usable = layout.tiling.cluster() < 4 ? gpu.multiprocessors : gpu.multiprocessors * 10 / 11;
+    turns_ = std::ceil(all_tiles() / std::max(usable, 1));
+    sharers_ = std::min(turns_, shape_.is_light ? 2.0 : 1.0);
+  }
+
+  double total() const {
+    const double sum = summing(), finish = finishing();
+    const bool hides_finish = shape_.teams == 2 || sharers_ > 1;
+    const double period =
+        hides_finish ? overlapped({sum, (sum + finish) / 2}) + 0.314 * finish : sum + finish;
+    // The blocks of a split sum do not stay, so each wave starts anew.
+    const double restarts = layout_.tiling.splits > 1 ? (std::ceil(turns_ / sharers_) - 1) * 913 : 0;
+    return starting() + overlapped({(turns_ - 1) * period + sum + finish + restarts, in_memory()});
+  }
+
+ private:
+  double all_tiles() const { return 1.0 * p_.tiles * layout_.tiling.cluster(); }
+  bool is_pair() const { return shape_.sharing == Sharing::Weights; }
+  double moved_bytes() const {
+    return static_cast<double>(byte_size(work_.epilogue.store.dtype) + work_.epilogue.loaded_bytes());
+  }
+
+  double starting() const {
+    const bool starts_beside = all_tiles() <= gpu_.multiprocessors * (shape_.is_light ? 1 : 0.5);
+    return 1290 + (starts_beside ? 0 : 111) + (is_pair() ? 294 : 0) + 2.4 * p_.a_copy_bytes / ingest_rate;
+  }
+
+  double summing() const {
+    const double steps = layout_.steps(), copies = layout_.copies();
+    const double fill = 1 - (128.0 - shape_.last_chunk_bytes) / 128 / p_.chunks.value;
+    const double multiplying =
+        steps * fill * shape_.rows() / 16 * std::max(column_ns * shape_.columns, instruction_ns);
+    const double preparing =
+        work_.prologue ? 14.0 * shape_.strips * work_.prologue->cost * static_cast<double>(sizes_.lanes()) / 4
+                       : 0;
+    const double a_bytes = copies * p_.a_copy_bytes * (p_.is_image ? 1.16 : 1);
+    const double b_bytes = steps * shape_.columns * 128 / (p_.keeps_b ? layout_.rounds() : 1);
+    const double from_cache = (a_bytes * fill + b_bytes / (is_pair() ? 2 : 1)) * all_tiles() / turns_;
+    const double laps = std::max(copies / p_.a_slots.value, p_.keeps_b ? 0 : steps / p_.b_slots.value);
+    return overlapped({multiplying, steps * (step_ns + preparing) / sharers_,
+                       (a_bytes + b_bytes) / ingest_rate, from_cache / (cache_rate * gpu_.multiprocessors),
+                       laps * refill_ns / sharers_});
+  }
+
+  double finishing() const {
+    const Fused& epilogue = work_.epilogue;
+    const double elements = shape_.rows() * shape_.columns, own = elements / layout_.tiling.splits;
+    const double each = 0.0021 + 0.00042 * epilogue.cost + 0.0125 * moved_bytes() +
+                        (epilogue.store.lanes == Access::Lanes::Aligned ? 0 : 0.1);
+    const double fetches =
+        std::ceil(shape_.columns / static_cast<double>(4 * sizes_.lanes() * units_ahead(work_, shape_)));
+    return 207 + own * each + (epilogue.loaded_bytes() > 0 ? (fetches - 1) * 252 : 0) +
+           (elements - own) * 0.229;
+  }
+
+  double in_memory() const {
+    const int64_t channels =
+        sizes_.weights.channels_of_tap != 0 ? sizes_.weights.channels_of_tap : sizes_.channels;
+    const auto input = static_cast<double>(
+        byte_size(sizes_.dtype, sizes_.images * sizes_.y.size * sizes_.x.size * channels * sizes_.groups));
+    const double activations = input + static_cast<double>(sizes_.rows() * sizes_.columns) * moved_bytes();
+    const double weights = 128.0 * layout_.steps() * layout_.tiling.splits * p_.columns;
+    return (activations / (1 + std::pow(cached_bytes / activations, 4)) + weights) /
+           (memory_rate * gpu_.multiprocessors);
+  }
+
+  const Layout& layout_;
+  const device::GemmShape& shape_;
+  const device::GemmParams& p_;
+  const Sizes& sizes_;
+  const Work& work_;
+  const GpuProperties& gpu_;
+  /// The tiles of the busiest multiprocessor, and how many blocks it runs at once.
+  double turns_, sharers_;
+};
+
+}  // namespace
+
+double estimate_ms(const Layout& layout, const Sizes& sizes, const Work& work, const GpuProperties& gpu) {
+  return Model(layout, sizes, work, gpu).total() * 1e-6;
 }
 
 }  // namespace ferrule::cuda::gemm

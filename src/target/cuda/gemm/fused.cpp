@@ -43,7 +43,9 @@ Access access_of(const Instruction& instruction, Dims rows, int64_t columns, int
 
   const bool is_aligned =
       columns % lanes == 0 && known_multiple(access.offset, lanes) && known_multiple(access.pitch, lanes);
-  access.lanes = along == 0 ? Access::Lanes::Same : is_aligned ? Access::Lanes::Aligned : Access::Lanes::Unaligned;
+  access.lanes = along == 0   ? Access::Lanes::Same
+                 : is_aligned ? Access::Lanes::Aligned
+                              : Access::Lanes::Unaligned;
   return access;
 }
 
@@ -60,24 +62,28 @@ int64_t Fused::loaded_bytes() const {
   return bytes;
 }
 
-Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int first_operand, bool fast_math) {
+Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int first_operand,
+                     bool fast_math) {
   Fused fused = {.store = access_of(region.body.back(), region.outer, columns, lanes)};
   if (fused.store.lanes == Access::Lanes::Same || fused.store.repeats != 1 || fused.store.period != 0)
     throw cannot_fuse;
   const bool may_be_coarse = fast_math && is_narrow_float(fused.store.dtype);
 
-  std::string fields, fetches, statements;
+  // Of the operands that are the same in all rows, and of the others.
+  std::array<std::string, 2> fields, fetches;
+  std::string statements;
   const auto value = [](int at) { return format("v{}", at); };
   const auto fetch = [&](const Instruction& load) {
     const size_t number = fused.loads.size();
     if (first_operand + number == device::GemmParams::most_operands) throw cannot_fuse;
     const Access& access = fused.loads.emplace_back(access_of(load, region.outer, columns, lanes));
     const std::string type = format("{}, {}", name_of(load.dtype), lanes);
-    fields += format("Words<{}> x{}; ", type, number);
-    fetches += format("\n        fetch_operand<{}, {}, {}>(p.operands[{}], {}, column, end),", type,
-                      access.lanes_text(), access.repeats != 1 || access.period != 0, first_operand + number,
-                      access.pitch == 0 ? "0" : "row");
-    return format("bit_cast<Vec<{}>>(in.x{})", type, number);
+    const bool by_row = access.pitch != 0;
+    fields.at(by_row ? 1 : 0) += format("Words<{}> x{}; ", type, number);
+    fetches.at(by_row ? 1 : 0) += format(
+        "\n        fetch_operand<{}, {}, {}>(p.operands[{}], {}, column, end),", type, access.lanes_text(),
+        access.repeats != 1 || access.period != 0, first_operand + number, by_row ? "row" : "0");
+    return format("bit_cast<Vec<{}>>({}.x{})", type, by_row ? "of_row" : "of_column", number);
   };
   const auto expression = [&](const Instruction& instruction) {
     switch (instruction.code) {
@@ -88,7 +94,8 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
         ++fused.cost;
         return format("convert<{}>({})", name_of(instruction.dtype), value(instruction.args[0]));
       case Code::Apply: {
-        const bool is_coarse = may_be_coarse && instruction.fn == Fn::GeluTanh && instruction.dtype == DType::F32;
+        const bool is_coarse =
+            may_be_coarse && instruction.fn == Fn::GeluTanh && instruction.dtype == DType::F32;
         fused.cost += is_cheap(instruction.fn) ? 1 : is_coarse ? 8 : 20;
         return ferrule::format("{}({})", is_coarse ? "coarse_gelu_tanh" : function_name(instruction.fn),
                                join(instruction.args, ", ", value));
@@ -99,18 +106,21 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
   for (int at = 0; at + 1 < std::ssize(region.body); ++at)
     statements += format("      const auto {} = {};\n", value(at), expression(region.body[at]));
 
-  const DType given = std::ranges::find(region.body, Code::Result, &Instruction::code)->dtype;
   fused.text = format(R"({{
-    struct Operands {{ {}}};
-    static FERRULE_DEVICE Operands fetch(const GemmParams& p, int row, int column, int end) {{
+    struct ByColumn {{ {}}};
+    struct ByRow {{ {}}};
+    static FERRULE_DEVICE ByColumn by_column(const GemmParams& p, int column, int end) {{
       return {{{}}};
     }}
-    static FERRULE_DEVICE auto apply(Vec<{}, {}> given, const Operands& in) {{
+    static FERRULE_DEVICE ByRow by_row(const GemmParams& p, int row, int column, int end) {{
+      return {{{}}};
+    }}
+    static FERRULE_DEVICE auto apply(Vec<f32, {}> given, const ByColumn& of_column, const ByRow& of_row) {{
 {}      return convert<{}>({});
     }}
   }};)",
-                      fields, fetches, name_of(given), lanes, statements, name_of(fused.store.dtype),
-                      value(region.body.back().args[0]));
+                      fields[0], fields[1], fetches[0], fetches[1], lanes, statements,
+                      name_of(fused.store.dtype), value(region.body.back().args[0]));
   return fused;
 }
 

@@ -35,19 +35,20 @@ Geometry<Dim> of_product(const MatMulProblem& product) {
   require(rows.has_value(), "needs evenly spaced rows");
   const Ints strides = evaluate(product.b.strides);
   for (int axis = 0; axis < last - 1; ++axis) require(strides[axis] == 0, "needs one matrix of weights");
-  return {.dtype = product.a.dtype,
-          .x = *rows,
-          .offset = product.a.offset,
-          .channels = product.b.shape[last - 1].value(),
-          .columns = product.b.shape[last].value(),
-          .weights = {.offset = product.b.offset.value(), .column = strides[last], .channel = strides[last - 1]}};
+  return {
+      .dtype = product.a.dtype,
+      .x = *rows,
+      .offset = product.a.offset,
+      .channels = product.b.shape[last - 1].value(),
+      .columns = product.b.shape[last].value(),
+      .weights = {.offset = product.b.offset.value(), .column = strides[last], .channel = strides[last - 1]}};
 }
 
 /// Neighbouring pixels of few channels are one run of memory, which fills a chunk better than each alone.
 void merge_narrow_taps(Geometry<Dim>& g) {
   Axis<Dim>& x = g.x;
   const bool is_one_run = x.pitch == g.channels && x.dilation == 1 && x.pad_before == 0 && x.pad_after == 0;
-  if (x.taps == 1 || !is_one_run || byte_size(g.dtype, g.channels) >= 64) return;
+  if (x.taps == 1 || !is_one_run || byte_size(g.dtype, g.channels) > 32) return;
   g.weights.channels_of_tap = g.channels;
   g.channels *= x.taps;
   x.size = x.size - (x.taps - 1);
@@ -57,28 +58,28 @@ void merge_narrow_taps(Geometry<Dim>& g) {
 Geometry<Dim> of_conv(const ConvProblem& conv, bool fast_math) {
   const Window& window = conv.conv.window;
   const int rank = window.rank();
-  require(conv.is_plain_forward(), "not forward into channels last");
+  require(conv.direction == Direction::Forward, "not forward");
   require(rank == 1 || rank == 2, "needs one or two dimensions");
   require(!conv.is_depthwise(), "a depthwise convolution has no sum over channels");
   // Zero weights keep the groups of a tile apart, so an infinity would cross between them.
   require(conv.conv.groups == 1 || fast_math, "needs fast math for groups");
   const Ints strides = evaluate(conv.w.strides);
   const auto axis = [&](int i) -> Axis<Dim> {
-    return {conv.x.shape[i + 1],        conv.x.strides[i + 1], conv.y.shape[i + 1],
-            window.pad_before[i],       window.pad_after[i],   conv.w.shape[i + 1].value(),
-            window.strides[i],          window.dilations[i]};
+    return {conv.x.shape[i + 1], conv.x.strides[i + 1],       conv.y.shape[i + 1], window.pad_before[i],
+            window.pad_after[i], conv.w.shape[i + 1].value(), window.strides[i],   window.dilations[i]};
   };
-  Geometry<Dim> g = {.dtype = conv.x.dtype,
-                     .is_image = true,
-                     .x = axis(rank - 1),
-                     .y = rank == 2 ? axis(0) : Axis<Dim>(),
-                     .images = conv.x.shape[0],
-                     .image_pitch = conv.x.strides[0],
-                     .offset = conv.x.offset,
-                     .channels = conv.w.shape.back().value(),
-                     .columns = conv.w.shape[0].value(),
-                     .groups = conv.conv.groups,
-                     .weights = {conv.w.offset.value(), strides[0], strides[1], strides[rank], strides.back()}};
+  Geometry<Dim> g = {
+      .dtype = conv.x.dtype,
+      .is_image = true,
+      .x = axis(rank - 1),
+      .y = rank == 2 ? axis(0) : Axis<Dim>(),
+      .images = conv.x.shape[0],
+      .image_pitch = conv.x.strides[0],
+      .offset = conv.x.offset,
+      .channels = conv.w.shape.back().value(),
+      .columns = conv.w.shape[0].value(),
+      .groups = conv.conv.groups,
+      .weights = {conv.w.offset.value(), strides[0], strides[1], strides[rank], strides.back()}};
   const auto is_pointwise = [](const Axis<Dim>& a) {
     return a.taps == 1 && a.stride == 1 && a.pad_before == 0 && a.pad_after == 0;
   };
@@ -90,7 +91,8 @@ Geometry<Dim> of_conv(const ConvProblem& conv, bool fast_math) {
     g.image_pitch = 0;
   }
   for (const Axis<Dim>* a : {&g.x, &g.y}) {
-    const bool is_near = (a->taps - 1) * a->dilation < 128 && !known_le(128, max(a->pad_before, a->pad_after));
+    const bool is_near =
+        (a->taps - 1) * a->dilation < 128 && !known_le(128, max(a->pad_before, a->pad_after));
     require(is_near && a->stride <= 8, "its window is too wide for the copy engine");
   }
   if (g.groups == 1) merge_narrow_taps(g);
@@ -105,13 +107,14 @@ Geometry<Dim> geometry_of(const Problem& problem) {
     check_operands(product->a, product->b, problem.fast_math);
     g = of_product(*product);
   } else {
-    const auto& conv = std::get<ConvProblem>(problem.work);
+    const ConvProblem& conv = *conv_in(problem);
     check_operands(conv.x, conv.w, problem.fast_math);
     g = of_conv(conv, problem.fast_math);
   }
   for (const Dim elements : {g.offset, g.x.pitch, g.y.pitch, g.image_pitch})
     require(known_multiple(elements, g.lanes()) && !known_lt(elements, 0), "needs rows aligned to 16 bytes");
-  require(g.columns < 1 << 24 && g.channels * g.groups * g.x.taps * g.y.taps < 1 << 27, "has too many weights");
+  require(g.columns < 1 << 24 && g.channels * g.groups * g.x.taps * g.y.taps < 1 << 27,
+          "has too many weights");
   return g;
 }
 

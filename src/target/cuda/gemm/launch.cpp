@@ -1,28 +1,10 @@
 #include "target/cuda/gemm/launch.hpp"
 
-#include <algorithm>
-
 #include "target/cuda/emit/source.hpp"
 #include "target/cuda/gemm/packing.hpp"
 
 namespace ferrule::cuda::gemm {
 namespace {
-
-const Region& epilogue_of(const Problem& problem) {
-  const auto* product = problem.as<MatMulProblem>();
-  return product != nullptr ? product->epilogue : std::get<ConvProblem>(problem.work).epilogue;
-}
-
-/// For how many units the epilogue's operands fit the registers that the sums leave.
-int64_t units_ahead(const Work& work, const device::GemmShape& shape) {
-  constexpr int for_the_rest = 36;
-  const int64_t lanes = work.geometry.lanes(), own_rows = int64_t{2} * shape.strips;
-  int64_t for_a_unit = 0;
-  for (const Access& load : work.epilogue.loads)
-    for_a_unit += byte_size(load.dtype, lanes) / 4 * (load.pitch == 0 ? 1 : own_rows);
-  const int64_t spare = shape.registers() - shape.sums() - for_the_rest - 4 * own_rows;
-  return std::clamp<int64_t>(spare / std::max<int64_t>(for_a_unit, 1), 1, shape.columns / (4 * lanes));
-}
 
 struct GemmLaunch final : Launch {
   /// A byte of one of the step's buffers.
@@ -33,7 +15,8 @@ struct GemmLaunch final : Launch {
     void* in(std::span<void* const> buffers) const { return static_cast<std::byte*>(buffers[slot]) + offset; }
   };
 
-  GemmLaunch(const Gpu& gpu, std::shared_ptr<const Function> function, const Layout& layout, const Sizes& sizes)
+  GemmLaunch(const Gpu& gpu, std::shared_ptr<const Function> function, const Layout& layout,
+             const Sizes& sizes)
       : gpu(gpu), function(std::move(function)), layout(layout), sizes(sizes) {}
 
   void issue(Queue& queue, const Arguments& arguments) const override {
@@ -67,18 +50,15 @@ struct GemmLaunch final : Launch {
 
 }  // namespace
 
-Work::Work(const Problem& problem)
-    : geometry(geometry_of(problem)),
-      epilogue(describe_fused(epilogue_of(problem), geometry.columns, geometry.lanes(), 0, problem.fast_math)) {}
-
 KernelSource source_of(const Work& work, const device::GemmShape& shape) {
   SourceWriter out;
   out.line("struct Epilogue {}", work.epilogue.text);
-  out.line("constexpr GemmShape shape = {{{}, {}, {}, {}, Sharing({}), {}, {}, {}, {}}};", shape.teams, shape.groups,
-           shape.strips, shape.columns, static_cast<int>(shape.sharing), shape.is_light, shape.shifts_x,
-           shape.shifts_y, shape.last_chunk_bytes);
-  out.line("Gemm<{}, shape, void, Epilogue, {}, {}>(p).run();", name_of(work.geometry.dtype),
-           units_ahead(work, shape), work.epilogue.store.lanes_text());
+  if (work.prologue) out.line("struct Prologue {}", work.prologue->text);
+  out.line("constexpr GemmShape shape = {{{}, {}, {}, {}, Sharing({}), {}, {}, {}, {}}};", shape.teams,
+           shape.groups, shape.strips, shape.columns, static_cast<int>(shape.sharing), shape.is_light,
+           shape.shifts_x, shape.shifts_y, shape.last_chunk_bytes);
+  out.line("Gemm<{}, shape, {}, Epilogue, {}, {}>(p).run();", name_of(work.geometry.dtype),
+           work.prologue ? "Prologue" : "void", units_ahead(work, shape), work.epilogue.store.lanes_text());
   return assemble({.family = "gemm",
                    .header = "gemm.cuh",
                    .parameter = ": GemmParams {}",
@@ -87,17 +67,20 @@ KernelSource source_of(const Work& work, const device::GemmShape& shape) {
                    .body = out.text()});
 }
 
-std::unique_ptr<Launch> make_launch(const Gpu& gpu, std::shared_ptr<const Function> function, const Work& work,
-                                    const Layout& layout, const Bindings& bindings) {
+std::unique_ptr<Launch> make_launch(const Gpu& gpu, std::shared_ptr<const Function> function,
+                                    const Work& work, const Layout& layout, const Bindings& bindings) {
   const auto value = [&](Dim size) { return size.evaluate(bindings); };
   const auto place = [&](const Access& access) {
     return GemmLaunch::Place{access.slot, value(access.offset) * byte_size(access.dtype)};
   };
-  auto launch = std::make_unique<GemmLaunch>(gpu, std::move(function), layout, sizes_of(work.geometry, value));
+  auto launch =
+      std::make_unique<GemmLaunch>(gpu, std::move(function), layout, sizes_of(work.geometry, value));
   device::GemmParams& p = launch->layout.params;
   launch->out = place(work.epilogue.store);
   p.out_pitch = value(work.epilogue.store.pitch);
-  for (const Access& load : work.epilogue.loads) {
+  std::vector<Access> loads = work.epilogue.loads;
+  if (work.prologue) loads.insert(loads.end(), work.prologue->loads.begin(), work.prologue->loads.end());
+  for (const Access& load : loads) {
     p.operands[launch->operands.size()] = {
         .pitch = value(load.pitch),
         .repeats = device::Divisor::of(value(load.repeats)),
@@ -105,7 +88,9 @@ std::unique_ptr<Launch> make_launch(const Gpu& gpu, std::shared_ptr<const Functi
     launch->operands.push_back(place(load));
   }
   if (const char* text = getenv("X_PREFETCH"); text && layout.rounds() == 1) {
-    p.prefetched_steps = std::min<int64_t>(layout.steps(), (int64_t{atoi(text)} << 20) / (int64_t{p.packed_columns} * 128 * layout.tiling.splits));
+    p.prefetched_steps =
+        std::min<int64_t>(layout.steps(), (int64_t{atoi(text)} << 20) /
+                                              (int64_t{p.packed_columns} * 128 * layout.tiling.splits));
   }
   return launch;
 }

@@ -57,11 +57,12 @@ int64_t packed_columns(const Sizes& sizes) {
 }
 
 Packing pack_weights(const Sizes& sizes, int64_t groups_in_block) {
-  const int64_t chunks = (byte_size(sizes.dtype, groups_in_block * sizes.channels) + row_bytes - 1) / row_bytes;
+  const int64_t chunks =
+      (byte_size(sizes.dtype, groups_in_block * sizes.channels) + row_bytes - 1) / row_bytes;
   const WeightLayout& w = sizes.weights;
-  return {.key = "wgmma " + to_string(Ints{sizes.columns, sizes.y.taps, sizes.x.taps, sizes.channels, sizes.groups,
-                                       groups_in_block, w.offset, w.column, w.tap_y, w.tap_x, w.channel,
-                                       w.channels_of_tap}),
+  return {.key = "wgmma " + to_string(Ints{sizes.columns, sizes.y.taps, sizes.x.taps, sizes.channels,
+                                           sizes.groups, groups_in_block, w.offset, w.column, w.tap_y,
+                                           w.tap_x, w.channel, w.channels_of_tap}),
           .bytes = sizes.y.taps * sizes.x.taps * chunks * packed_columns(sizes) * row_bytes,
           .pack = [=](const Tensor& constant, void* packed) {
             if (sizes.dtype == DType::F32) {

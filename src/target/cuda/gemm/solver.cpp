@@ -22,8 +22,8 @@ std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, 
                         const GpuProperties& gpu) {
   std::vector<Rated> all;
   for (const Tiling& tiling : tilings) {
-    if (const std::optional<Layout> layout = lay_out(tiling, sizes, work.epilogue.store, gpu))
-      all.push_back({*layout, estimate_ms(*layout, sizes, work.epilogue, gpu)});
+    if (const std::optional<Layout> layout = lay_out(tiling, sizes, work, gpu))
+      all.push_back({*layout, estimate_ms(*layout, sizes, work, gpu)});
   }
   std::ranges::stable_sort(all, {}, &Rated::ms);
   return all;
@@ -57,10 +57,12 @@ class GemmKernel final : public Kernel {
   GemmKernel(Gpu& gpu, const Problem& problem, const std::string& configuration) : gpu_(gpu), work_(problem) {
     const std::vector<Sizes> plans = sizes_to_plan_for(work_.geometry);
     std::vector<Tiling> all = tilings_for(plans[0]);
-    const bool has_open_image = work_.geometry.is_image && !is_static({work_.geometry.x.size, work_.geometry.y.size});
+    const bool has_open_image =
+        work_.geometry.is_image && !is_static({work_.geometry.x.size, work_.geometry.y.size});
     std::erase_if(all, [&](const Tiling& tiling) {
       // A copy that serves all taps holds whole lines, so it fits only some widths.
-      return configuration.empty() ? has_open_image && tiling.shape.shifts_y > 1 : to_string(tiling) != configuration;
+      return configuration.empty() ? has_open_image && tiling.shape.shifts_y > 1
+                                   : to_string(tiling) != configuration;
     });
     for (const Sizes& sizes : plans) {
       const std::vector<Rated> rated = rate(all, sizes, work_, gpu.properties());
@@ -68,7 +70,8 @@ class GemmKernel final : public Kernel {
       const device::GemmShape& shape = rated[0].layout.tiling.shape;
       functions_.emplace_back(shape, gpu.request(source_of(work_, shape)));
     }
-    std::ranges::copy_if(all, std::back_inserter(tilings_), [&](const Tiling& t) { return function_of(t) != nullptr; });
+    std::ranges::copy_if(all, std::back_inserter(tilings_),
+                         [&](const Tiling& t) { return function_of(t) != nullptr; });
     if (tilings_.empty()) fail<Declined>("{} is no tiling for this problem", quote(configuration));
   }
 
@@ -93,16 +96,15 @@ class GemmKernel final : public Kernel {
   std::vector<Tiling> tilings_;
 };
 
-template <class Contraction>
 class GemmSolver final : public Solver {
  public:
-  GemmSolver(Gpu& gpu, std::string_view name, const char* other_kinds)
-      : gpu_(gpu), name_(name), other_kinds_(other_kinds) {}
+  GemmSolver(Gpu& gpu, bool convolves) : gpu_(gpu), convolves_(convolves) {}
 
-  std::string_view name() const override { return name_; }
+  std::string_view name() const override { return convolves_ ? "ConvImplicitGemmWgmma" : "wgmma"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    if (!problem.as<Contraction>()) return other_kinds_;
+    if (convolves_ && !conv_in(problem)) return "not a convolution";
+    if (!convolves_ && !problem.as<MatMulProblem>()) return "not a matrix product";
     try {
       const Work work(problem);
       if (work.geometry.groups > 1 && tilings_for(sizes_of(work.geometry, typical)).empty())
@@ -138,16 +140,14 @@ class GemmSolver final : public Solver {
   }
 
   Gpu& gpu_;
-  std::string_view name_;
-  const char* other_kinds_;
+  bool convolves_;
 };
 
 }  // namespace
 
 std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu) {
   std::vector<std::unique_ptr<Solver>> solvers;
-  solvers.push_back(std::make_unique<GemmSolver<MatMulProblem>>(gpu, "wgmma", "not a matrix product"));
-  solvers.push_back(std::make_unique<GemmSolver<ConvProblem>>(gpu, "ConvImplicitGemmWgmma", "not a convolution"));
+  for (const bool convolves : {false, true}) solvers.push_back(std::make_unique<GemmSolver>(gpu, convolves));
   return solvers;
 }
 

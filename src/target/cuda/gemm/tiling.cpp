@@ -44,19 +44,22 @@ std::vector<std::pair<int, int>> shifts_for(const Sizes& sizes) {
   return shifts;
 }
 
-/// Lays one axis of the window out. Under shifts, a line's padding at the end is the next line's at the start.
+/// Lays one axis of the window out. Under shifts, a line's padding at the end is the next line's at the
+/// start.
 bool set_axis(const Axis<int64_t>& axis, int shifts, int which, Layout& layout) {
   const int64_t reach = (axis.taps - 1) * axis.dilation;
-  const int64_t last = shifts > 1 ? std::max<int64_t>(axis.pad_after - axis.pad_before, 0) : axis.pad_after - reach;
+  const int64_t last =
+      shifts > 1 ? std::max<int64_t>(axis.pad_after - axis.pad_before, 0) : axis.pad_after - reach;
   const int64_t places = shifts > 1 ? axis.pad_before + axis.size + last : axis.results;
-  if (places < axis.results || places > INT32_MAX || std::max(axis.pad_before, std::abs(last)) > 127) return false;
+  if (places < axis.results || places > INT32_MAX || std::max(axis.pad_before, std::abs(last)) > 127)
+    return false;
   device::GemmAxis& laid = which == 0 ? layout.params.x : layout.params.y;
   laid = {.places = Divisor::of(places),
-                                                      .results = static_cast<int>(axis.results),
-                                                      .stride = static_cast<int>(axis.stride),
-                                                      .dilation = static_cast<int>(axis.dilation),
-                                                      .pad = static_cast<int>(axis.pad_before),
-                                                      .copied_taps = static_cast<int>(axis.taps / shifts)};
+          .results = static_cast<int>(axis.results),
+          .stride = static_cast<int>(axis.stride),
+          .dilation = static_cast<int>(axis.dilation),
+          .pad = static_cast<int>(axis.pad_before),
+          .copied_taps = static_cast<int>(axis.taps / shifts)};
   layout.a.first[which] = static_cast<int>(-axis.pad_before);
   layout.a.last[which] = static_cast<int>(last);
   layout.a.step[which] = static_cast<int>(axis.stride);
@@ -68,12 +71,12 @@ bool set_rows(const Sizes& sizes, Layout& layout) {
   GemmParams& p = layout.params;
   const int64_t bytes = byte_size(sizes.dtype);
   layout.a = {.element_bytes = static_cast<int>(bytes),
-              .rounds_to_tf32 = sizes.dtype == DType::F32,
               .rank = sizes.is_image ? 4 : 2,
               .sizes = {sizes.channels * sizes.groups, sizes.x.size, sizes.y.size, sizes.images},
               .strides = {bytes, sizes.x.pitch * bytes, sizes.y.pitch * bytes, sizes.image_pitch * bytes},
               .is_image = sizes.is_image};
-  if (!set_axis(sizes.x, shape.shifts_x, 0, layout) || !set_axis(sizes.y, shape.shifts_y, 1, layout)) return false;
+  if (!set_axis(sizes.x, shape.shifts_x, 0, layout) || !set_axis(sizes.y, shape.shifts_y, 1, layout))
+    return false;
   const int64_t line = p.x.places.value, rows = sizes.images * p.y.places.value * line;
   const int64_t copied_rows =
       shape.rows() + (shape.shifts_y - 1) * sizes.y.dilation * line + (shape.shifts_x - 1) * sizes.x.dilation;
@@ -98,7 +101,8 @@ bool set_tiles(const Sizes& sizes, const GpuProperties& gpu, Layout& layout) {
   p.splits_log2 = std::countr_zero(static_cast<unsigned>(tiling.splits));
 
   const int64_t column_tiles = divide_up(p.columns, shape.columns);
-  p.row_tiles = static_cast<int>(divide_up(p.rows, int64_t{shape.rows()} * (shape.sharing == Sharing::Weights ? 2 : 1)));
+  p.row_tiles = static_cast<int>(
+      divide_up(p.rows, int64_t{shape.rows()} * (shape.sharing == Sharing::Weights ? 2 : 1)));
   if (tiling.splits > p.copies || p.row_tiles * column_tiles * tiling.cluster() > INT32_MAX / 2) return false;
   p.tiles = static_cast<int>(p.row_tiles * column_tiles);
   const int64_t weight_bytes = int64_t{layout.steps()} * tiling.splits * p.packed_columns * row_bytes;
@@ -127,7 +131,7 @@ bool set_slots(const Access& store, int64_t lanes, const GpuProperties& gpu, Lay
   GemmParams& p = layout.params;
   // Each block costs the multiprocessor a further 1 KiB.
   const int limit = shape.is_light ? (gpu.shared_bytes_per_block - 1024) / 2 : gpu.shared_bytes_per_block;
-  const int inbox = shape.sharing == Sharing::Sum ? shape.rows() * shape.columns * 4 : 0;
+  const int inbox = shape.rows() * shape.columns * 4 / layout.tiling.splits * (layout.tiling.splits - 1);
   const int scratch = store.lanes == Access::Lanes::Aligned
                           ? 0
                           : static_cast<int>(byte_size(store.dtype, lanes * 32 * shape.consumer_warps()));
@@ -141,7 +145,9 @@ bool set_slots(const Access& store, int64_t lanes, const GpuProperties& gpu, Lay
     return static_cast<int>(std::min<int64_t>(int64_t{for_each_tile} * layout.rounds(), most));
   };
   const int most_a = needed(layout.copies(), GemmParams::most_a_slots);
-  const auto a_slots_beside = [&](int b_slots) { return std::min((room - b_slots * b_slot_bytes) / p.a_slot_bytes, most_a); };
+  const auto a_slots_beside = [&](int b_slots) {
+    return std::min((room - b_slots * b_slot_bytes) / p.a_slot_bytes, most_a);
+  };
 
   const std::optional<int> blocks = blocks_keeping_columns(layout);
   p.keeps_b = blocks && layout.steps() <= GemmParams::most_b_slots &&
@@ -151,7 +157,8 @@ bool set_slots(const Access& store, int64_t lanes, const GpuProperties& gpu, Lay
     layout.blocks = *blocks;
   } else {
     a_slots = std::min(std::max(room / (p.a_slot_bytes + shifts * b_slot_bytes), 2), most_a);
-    b_slots = std::min((room - a_slots * p.a_slot_bytes) / b_slot_bytes, needed(b_slots, GemmParams::most_b_slots));
+    b_slots =
+        std::min((room - a_slots * p.a_slot_bytes) / b_slot_bytes, needed(b_slots, GemmParams::most_b_slots));
     if (b_slots < needed(layout.steps(), 3)) return false;
   }
   a_slots = a_slots_beside(b_slots);
@@ -214,12 +221,28 @@ std::vector<Tiling> tilings_for(const Sizes& sizes) {
   return all;
 }
 
-std::optional<Layout> lay_out(const Tiling& tiling, const Sizes& sizes, const Access& store,
+int64_t units_ahead(const Work& work, const GemmShape& shape) {
+  const int for_the_rest = work.prologue ? 76 : 36;
+  const int64_t lanes = work.geometry.lanes(), own_rows = int64_t{2} * shape.strips;
+  int64_t for_a_unit = 0;
+  for (const Access& load : work.epilogue.loads)
+    for_a_unit += byte_size(load.dtype, lanes) / 4 * (load.pitch == 0 ? 1 : own_rows);
+  const int64_t spare = shape.registers() - shape.sums() - for_the_rest - 4 * own_rows;
+  return std::clamp<int64_t>(spare / std::max<int64_t>(for_a_unit, 1), 1, shape.columns / (4 * lanes));
+}
+
+std::optional<Layout> lay_out(const Tiling& tiling, const Sizes& sizes, const Work& work,
                               const GpuProperties& gpu) {
+  const GemmShape& shape = tiling.shape;
+  const Access& store = work.epilogue.store;
+  if (store.lanes != Access::Lanes::Aligned && shape.shifts_x * shape.shifts_y > 1) return std::nullopt;
+  if (work.prologue && shape.registers() - shape.sums() < 72) return std::nullopt;
   Layout layout = {.tiling = tiling, .params = {}};
-  const bool fits =
-      set_rows(sizes, layout) && set_tiles(sizes, gpu, layout) && set_slots(store, sizes.lanes(), gpu, layout);
-  return fits ? std::optional(layout) : std::nullopt;
+  if (!set_rows(sizes, layout) || !set_tiles(sizes, gpu, layout) ||
+      !set_slots(store, sizes.lanes(), gpu, layout))
+    return std::nullopt;
+  layout.a.rounds_to_tf32 = sizes.dtype == DType::F32 && !work.prologue;
+  return layout;
 }
 
 }  // namespace ferrule::cuda::gemm

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "target/cuda/driver/gpu.hpp"
-#include "target/cuda/gemm/fused.hpp"
+#include "target/cuda/gemm/work.hpp"
 #include "target/cuda/kernels/gemm_params.cuh"
 
 namespace ferrule::cuda::gemm {
@@ -19,6 +19,9 @@ std::string to_string(const Tiling& tiling);
 
 /// Each suits the weights, but perhaps not the other sizes.
 std::vector<Tiling> tilings_for(const Sizes& sizes);
+
+/// For how many units of columns the epilogue's operands fit the registers that the sums leave.
+int64_t units_ahead(const Work& work, const device::GemmShape& shape);
 
 /// A tiling at some sizes.
 struct Layout {
@@ -37,7 +40,7 @@ struct Layout {
 };
 
 /// Nothing if it does not fit the sizes or the card.
-std::optional<Layout> lay_out(const Tiling& tiling, const Sizes& sizes, const Access& store,
+std::optional<Layout> lay_out(const Tiling& tiling, const Sizes& sizes, const Work& work,
                               const GpuProperties& gpu);
 
 }  // namespace ferrule::cuda::gemm

@@ -14,7 +14,9 @@ struct Divisor {
     return {int(value), unsigned(((1ULL << shift) + value - 1) / value), shift};
   }
 
-  friend constexpr int operator/(int n, Divisor d) { return int(1ULL * unsigned(n) * d.multiplier >> d.shift); }
+  friend constexpr int operator/(int n, Divisor d) {
+    return int(1ULL * unsigned(n) * d.multiplier >> d.shift);
+  }
   friend constexpr int operator%(int n, Divisor d) { return n - n / d * d.value; }
 };
 

@@ -1,11 +1,11 @@
 // Matrix products and convolutions with constant weights, on wgmma, for f16, bf16 and TF32.
 //
-// out[row, column] = epilogue(sum of prologue(A[row, k]) B[column, k]). In a convolution a row is a pixel, and k
-// runs over taps and channels. A step sums over one tap of one 128-byte chunk of channels.
+// out[row, column] = epilogue(sum of prologue(A[row, k]) B[column, k]). In a convolution a row is a pixel,
+// and k runs over taps and channels. A step sums over one tap of one 128-byte chunk of channels.
 //
 // Blocks stay, and take tile after tile. One warp copies A and one copies B, each into a ring of slots, and a
-// slot has a barrier that says it is full and one that says it is free. B is constant, so its warp never waits
-// for the kernel before. The other warps multiply and finish.
+// slot has a barrier that says it is full and one that says it is free. B is constant, so its warp never
+// waits for the kernel before. The other warps multiply and finish.
 //
 // A window of stride 1 need not copy its pixels again for each tap. If the padding is counted among the rows,
 // a tap is the same copy read from a later row; the rows that stand for padding are computed, and dropped.
@@ -23,16 +23,12 @@ namespace ferrule::device {
 /// How an operand lies along a row.
 enum class Lanes { Same, Aligned, Unaligned };
 
-/// A vector as whole words. The compiler would take narrower lanes apart at once, and so wait for the load.
-template <class T, int N>
-using Words = Vec<u32, N * sizeof(T) / 4>;
-
 template <class T, int N, Lanes Form, bool Repeats>
 FERRULE_DEVICE Words<T, N> fetch_operand(const GemmOperand& operand, int row, int column, int columns) {
   const T* line = static_cast<const T*>(operand.data) +
                   (Repeats ? row / operand.repeats % operand.period : row) * operand.pitch;
   if constexpr (Form == Lanes::Aligned) {
-    return column < columns ? *reinterpret_cast<const Words<T, N>*>(line + column) : Words<T, N>();
+    return load_words_if<N>(column < columns, line + column);
   } else {
     return bit_cast<Words<T, N>>(each_lane<N>([&](int lane) {
       return Form == Lanes::Same ? *line : column + lane < columns ? line[column + lane] : T();
@@ -49,8 +45,9 @@ FERRULE_DEVICE Vec<f32, N> coarse_gelu_tanh(Vec<f32, N> x) {
   });
 }
 
-/// `Prologue` and `Epilogue` each have `Operands fetch(p, row, column, end)` and `apply(vector, operands)`; the first
-/// may be void. The epilogue's operands are fetched `Ahead` units early, the first of them before the sum.
+/// `Prologue`, which may be void, and `Epilogue` fetch their operands `by_column` and `by_row`, and `apply`
+/// takes a vector with both. The epilogue's are fetched `Ahead` units early, the first of them before the
+/// sum.
 template <class T, GemmShape Shape, class Prologue, class Epilogue, int Ahead, Lanes Stores>
 class Gemm {
   static constexpr int lanes = 16 / sizeof(T);
@@ -62,6 +59,7 @@ class Gemm {
   static constexpr int team_warps = 4 * Shape.groups;
   static constexpr int shifts = Shape.shifts_x * Shape.shifts_y;
   static constexpr int b_slot_bytes = Shape.columns * row_bytes;
+  static constexpr int tile_bytes = Shape.rows() * Shape.columns * sizeof(f32);
   static constexpr bool is_pair = Shape.sharing == Sharing::Weights, is_split = Shape.sharing == Sharing::Sum;
 
   using Sums = f32[Shape.strips][Shape.columns / 2];
@@ -111,7 +109,7 @@ class Gemm {
       const bool hears_both = is_pair && mine >= b_free().address && mine < turn().address;
       initialize({mine}, is_for_copies ? 1 : hears_both ? 2 * team_warps : team_warps);
       if (is_split && mine == inbox_full().address)
-        arrive_and_announce(inbox_full(), Shape.rows() * Shape.columns * sizeof(f32));
+        arrive_and_announce(inbox_full(), tile_bytes - (tile_bytes >> p.splits_log2));
       publish_barriers();
     }
     sync_threads();
@@ -132,7 +130,8 @@ class Gemm {
     const int top = index / p.band_tiles * p.band.value, within = index % p.band_tiles;
     const Divisor height = top + p.band.value > p.row_tiles ? p.last_band : p.band;
     const int row_tile = top + within % height;
-    return {(is_pair ? 2 * row_tile + cluster_rank() : row_tile) * Shape.rows(), within / height * Shape.columns};
+    return {(is_pair ? 2 * row_tile + cluster_rank() : row_tile) * Shape.rows(),
+            within / height * Shape.columns};
   }
 
   // The producers.
@@ -147,7 +146,8 @@ class Gemm {
       const int first_channel = tile.column / p.block_columns * p.channels;
       const int x = row % p.x.places * p.x.stride - p.x.pad, y = line % p.y.places * p.y.stride - p.y.pad;
       const int first_tap = first_copy() / p.chunks;
-      int at = first_copy() % p.chunks, tap_x = first_tap % p.x.copied_taps, tap_y = first_tap / p.x.copied_taps;
+      int at = first_copy() % p.chunks, tap_x = first_tap % p.x.copied_taps,
+          tap_y = first_tap / p.x.copied_taps;
       if (index == first_tile()) wait_for_previous_kernel();
       for (int copy = first_copy(); copy < end_copy(); ++copy, ring.advance(p.a_slots.value)) {
         const Barrier full = a_full()[ring.slot];
@@ -202,7 +202,8 @@ class Gemm {
     const Tile tile = tile_at(first_tile());
     const int step = p.b_slots.value + thread_index() * p.row_tiles + tile.row / (Shape.rows() << is_pair);
     const int copy = first_copy() + step / shifts;
-    if (step < p.prefetched_steps && copy < end_copy()) prefetch_bytes(b_of(tile, copy, step % shifts), b_bytes(tile));
+    if (step < p.prefetched_steps && copy < end_copy())
+      prefetch_bytes(b_of(tile, copy, step % shifts), b_bytes(tile));
   }
 
   // The consumers.
@@ -231,16 +232,21 @@ class Gemm {
     for (int index = own_first; index < p.tiles; index += Shape.teams * tile_stride()) {
       const Tile tile = tile_at(index);
       const int group_row = warp / 4 * 64 * Shape.strips, column = tile.column + lane() % 4 * lanes;
+      const auto own_row = [&](int i) {
+        return tile.row + group_row + i / 2 * 64 + warp % 4 * 16 + i % 2 * 8 + lane() / 4;
+      };
       int rows[own_rows];
       FERRULE_UNROLL
-      for (int i = 0; i < own_rows; ++i)
-        rows[i] = result_row(tile.row + group_row + i / 2 * 64 + warp % 4 * 16 + i % 2 * 8 + lane() / 4);
+      for (int i = 0; i < own_rows; ++i) rows[i] = result_row(own_row(i));
 
-      typename Epilogue::Operands operands[Ahead][own_rows];
+      typename Epilogue::ByColumn by_column[Ahead];
+      typename Epilogue::ByRow by_row[Ahead][own_rows];
       const auto fetch = [&](int unit) {
+        by_column[unit % Ahead] = Epilogue::by_column(p, column + unit * unit_columns, p.columns);
         FERRULE_UNROLL
         for (int i = 0; i < own_rows; ++i)
-          operands[unit % Ahead][i] = Epilogue::fetch(p, max(rows[i], 0), column + unit * unit_columns, p.columns);
+          by_row[unit % Ahead][i] =
+              Epilogue::by_row(p, max(rows[i], 0), column + unit * unit_columns, p.columns);
       };
       if (index == own_first) wait_for_previous_kernel();
       FERRULE_UNROLL
@@ -257,8 +263,10 @@ class Gemm {
         FERRULE_UNROLL
         for (int i = 0; i < own_rows; ++i) {
           if (is_split && owner(piece(warp, unit, i)) != cluster_rank()) continue;
-          const Vector sum = is_split ? received_sum(piece(warp, unit, i)) : vector_of(sums, unit, i);
-          store_result(Epilogue::apply(sum, operands[unit % Ahead][i]), rows[i], column + unit * unit_columns);
+          Vector sum = vector_of(sums, unit, i);
+          if constexpr (is_split) add_received(sum, piece(warp, unit, i));
+          store_result(Epilogue::apply(sum, by_column[unit % Ahead], by_row[unit % Ahead][i]),
+                       Stores == Lanes::Aligned ? rows[i] : own_row(i), column + unit * unit_columns);
         }
         if (unit + Ahead < units) fetch(unit + Ahead);
       }
@@ -274,10 +282,11 @@ class Gemm {
     const int thread = thread_index() % group_size;
     FERRULE_UNROLL
     for (int i = 0; i < 4 * Shape.strips; ++i) {
-      auto& held = shared_at<Vec<T, lanes>>(swizzled(rows + 16 * thread) + i * 16 * group_size);
-      Vec<T, lanes> value = Prologue::apply(held, operands);
-      if constexpr (Same<T, f32>) value = each_lane<lanes>([&](int e) { return from_bits<f32>(to_tf32(value[e])); });
-      if (channel < p.channels) held = value;
+      auto& held = shared_at<Words<T, lanes>>(swizzled(rows + 16 * thread) + i * 16 * group_size);
+      Vec<T, lanes> value = Prologue::apply(convert<f32>(bit_cast<Vec<T, lanes>>(held)), operands, {});
+      if constexpr (Same<T, f32>)
+        value = each_lane<lanes>([&](int e) { return from_bits<f32>(to_tf32(value[e])); });
+      if (channel < p.channels) held = bit_cast<Words<T, lanes>>(value);
     }
     publish_shared_writes();
     sync_group(warp_index() / 4);
@@ -287,7 +296,7 @@ class Gemm {
     if constexpr (Same<Prologue, void>) {
       return 0;
     } else {
-      return Prologue::fetch(p, 0, at * chunk + thread_index() % 8 * lanes, p.channels);
+      return Prologue::by_column(p, at * chunk + thread_index() % 8 * lanes, p.channels);
     }
   }
 
@@ -351,65 +360,72 @@ class Gemm {
   }
 
   static FERRULE_DEVICE Vector vector_of(const Sums& sums, int unit, int i) {
-    return each_lane<lanes>([&](int e) { return sums[i / 2][2 * unit * lanes + e / 2 * 4 + i % 2 * 2 + e % 2]; });
+    return each_lane<lanes>(
+        [&](int e) { return sums[i / 2][2 * unit * lanes + e / 2 * 4 + i % 2 * 2 + e % 2]; });
   }
 
-  // A split sum. A piece is one vector of each lane of a warp. Its owner adds up all blocks' in their order.
+  // A split sum. A piece is one vector of each lane of a warp. Its owner adds the other blocks' to its own,
+  // always in the same order.
 
   static FERRULE_DEVICE int piece(int warp, int unit, int i) { return (warp * units + unit) * own_rows + i; }
   FERRULE_DEVICE int owner(int piece) const { return piece & ((1 << p.splits_log2) - 1); }
-  FERRULE_DEVICE Shared inbox(int piece, int source, int quarter) const {
-    return shared_start() + p.inbox + (((piece - owner(piece) + source) * lanes / 4 + quarter) * warp_size + lane()) * 16;
+  /// `distance` counts ranks from the owner's, round the cluster.
+  FERRULE_DEVICE Shared inbox(int piece, int distance, int quarter) const {
+    const int place = piece - owner(piece) - (piece >> p.splits_log2) + distance - 1;
+    return shared_start() + p.inbox + ((place * lanes / 4 + quarter) * warp_size + lane()) * 16;
   }
 
   FERRULE_DEVICE void send_sums(const Sums& sums, int warp) const {
     if (p.inbox_overlaps_slots) sync_cluster();
     FERRULE_UNROLL
     for (int v = 0; v < units * own_rows; ++v) {
-      const int sent = piece(warp, v / own_rows, v % own_rows);
+      const int sent = piece(warp, v / own_rows, v % own_rows), distance = owner(cluster_rank() - sent);
+      if (distance == 0) continue;
       const Vector sum = vector_of(sums, v / own_rows, v % own_rows);
       FERRULE_UNROLL
-      for (int e = 0; e < lanes; e += 4) {
-        send(owner(sent), inbox(sent, cluster_rank(), e / 4), {sum[e], sum[e + 1], sum[e + 2], sum[e + 3]},
+      for (int e = 0; e < lanes; e += 4)
+        send(owner(sent), inbox(sent, distance, e / 4), {sum[e], sum[e + 1], sum[e + 2], sum[e + 3]},
              inbox_full());
-      }
     }
     wait(inbox_full(), 0);
   }
 
-  FERRULE_DEVICE Vector received_sum(int piece) const {
-    Vector sum = {};
-    _Pragma("unroll 1")
-    for (int source = 0; source < 1 << p.splits_log2; source += 2) {
+  FERRULE_DEVICE void add_received(Vector& sum, int piece) const {
+    FERRULE_ROLL
+    for (int distance = 1; distance < 1 << p.splits_log2; ++distance) {
       FERRULE_UNROLL
-      for (int i = 0; i < lanes / 2; ++i) {
-        const Vec<f32, 4> part = shared_at<Vec<f32, 4>>(inbox(piece, source + i % 2, i / 2));
+      for (int quarter = 0; quarter < lanes / 4; ++quarter) {
+        const Vec<f32, 4> part = shared_at<Vec<f32, 4>>(inbox(piece, distance, quarter));
         FERRULE_UNROLL
-        for (int e = 0; e < 4; ++e) sum[i / 2 * 4 + e] += part[e];
+        for (int e = 0; e < 4; ++e) sum[4 * quarter + e] += part[e];
       }
     }
-    return sum;
   }
 
   template <class Stored>
   FERRULE_DEVICE void store_result(Vec<Stored, lanes> value, int row, int column) const {
     Stored* const out = static_cast<Stored*>(p.out);
     if constexpr (Stores == Lanes::Aligned) {
-      if (row >= 0 && column < p.columns) store(out + row * p.out_pitch + column, value);
+      store_where(row >= 0 && column < p.columns, out + row * p.out_pitch + column, value);
     } else {
+      static_assert(shifts == 1);
       // Through shared memory, so that neighbouring lanes store neighbouring elements.
       const Shared scratch = shared_start() + p.scratch + warp_index() * warp_size * sizeof(value);
-      shared_at<Vec<Stored, lanes>>(scratch + lane() * sizeof(value)) = value;
+      shared_at<Words<Stored, lanes>>(scratch + lane() * sizeof(value)) =
+          bit_cast<Words<Stored, lanes>>(value);
       sync_warp();
-      const int own_column = column - lane() % 4 * lanes + lane() % unit_columns;
+      constexpr int rows_at_once = warp_size / unit_columns;
+      row += lane() / unit_columns - lane() / 4;
+      column += lane() % unit_columns - lane() % 4 * lanes;
+      const int rows_left = column < p.columns ? p.rows - row : 0;
+      const auto own = each_lane<lanes>([&](int i) {
+        return shared_at<Bits<Stored>>(scratch + (i * warp_size + lane()) * sizeof(Stored));
+      });
+      sync_warp();
+      Stored* to = out + row * p.out_pitch + column;
       FERRULE_UNROLL
-      for (int i = 0; i < lanes; ++i) {
-        const int element = i * warp_size + lane();
-        const int own_row = shuffle(row, element / unit_columns * 4);
-        const Stored own = shared_at<Stored>(scratch + element * sizeof(Stored));
-        if (own_row >= 0 && own_column < p.columns) out[own_row * p.out_pitch + own_column] = own;
-      }
-      sync_warp();
+      for (int i = 0; i < lanes; ++i, to += rows_at_once * p.out_pitch)
+        store_where(i * rows_at_once < rows_left, to, own[i]);
     }
   }
 

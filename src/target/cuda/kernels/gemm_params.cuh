@@ -71,12 +71,13 @@ struct GemmParams {
   long long out_pitch;
 
   int rows, columns, packed_columns;
-  /// A tile is a cluster's. Tiles go down `band` rows of tiles, then across, so that the cache holds what they
-  /// share.
+  /// A tile is a cluster's. Tiles go down `band` rows of tiles, then across, so that the cache holds what
+  /// they share.
   int tiles, row_tiles;
   Divisor band, last_band, band_tiles;
 
-  /// A column tile sums over the `channels` from `column / block_columns * channels` on, in chunks of 128 bytes.
+  /// A column tile sums over the `channels` from `column / block_columns * channels` on, in chunks of 128
+  /// bytes.
   Divisor block_columns, chunks;
   int channels;
   /// Copies for each tile: a chunk at each copied tap.
@@ -86,7 +87,8 @@ struct GemmParams {
   bool is_image;
   GemmAxis x, y;
 
-  /// Shared memory, from the barriers' end: the slots of A and of B, then what `inbox` and `scratch` point at.
+  /// Shared memory, from the barriers' end: the slots of A and of B, then what `inbox` and `scratch` point
+  /// at.
   Divisor a_slots, b_slots;
   int a_slot_bytes, a_copy_bytes;
   /// B has a slot for each step, and is fetched once.

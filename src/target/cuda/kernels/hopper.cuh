@@ -50,7 +50,8 @@ FERRULE_DEVICE T& shared_at(Shared address) {
   return *static_cast<T*>(__cvta_shared_to_generic(address));
 }
 
-/// Known to the compiler to be the same in all lanes, so that what follows from it stays in uniform registers.
+/// Known to the compiler to be the same in all lanes, so that what follows from it stays in uniform
+/// registers.
 FERRULE_DEVICE int warp_index() { return shuffle_word(thread_index() / warp_size, 0); }
 
 /// True in one lane of a warp that calls it together.
@@ -132,7 +133,8 @@ FERRULE_DEVICE void prefetch_bytes(const void* from, u32 bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
 }
 
-#define FERRULE_BULK(kind, mode) "cp.async.bulk" kind ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes"
+#define FERRULE_BULK(kind, mode) \
+  "cp.async.bulk" kind ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes"
 
 FERRULE_DEVICE void copy_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
   asm volatile(FERRULE_BULK("", "") " [%0], [%1], %2, [%3];" ::"r"(to), "l"(from), "r"(bytes),
@@ -159,13 +161,15 @@ FERRULE_DEVICE void copy_box(Shared to, const TensorMap& map, Vec<i32, 4> at, Ba
                : "memory");
 }
 
-/// A row for each of the places that the map visits from `at` on: the pixel that lies `right` and `down` of it.
+/// A row for each of the places that the map visits from `at` on: the pixel that lies `right` and `down` of
+/// it.
 FERRULE_DEVICE void copy_pixels(Shared to, const TensorMap& map, Vec<i32, 4> at, int right, int down,
                                 Barrier done) {
-  asm volatile(FERRULE_BULK(".tensor.4d", ".im2col") " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
-               "l"(&map), "r"(done.address), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "h"(u16(right)),
-               "h"(u16(down))
-               : "memory");
+  asm volatile(
+      FERRULE_BULK(".tensor.4d", ".im2col") " [%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(done.address), "r"(at[0]), "r"(at[1]), "r"(at[2]), "r"(at[3]), "h"(u16(right)),
+      "h"(u16(down))
+      : "memory");
 }
 
 #undef FERRULE_BULK

@@ -32,6 +32,31 @@ FERRULE_DEVICE bool warp_any(bool x) { return __any_sync(~0U, x); }
 FERRULE_DEVICE u32 shuffle_word(u32 x, int lane) { return __shfl_sync(~0U, x, lane); }
 FERRULE_DEVICE u32 shuffle_word_xor(u32 x, int mask) { return __shfl_xor_sync(~0U, x, mask); }
 
+// Accesses to global memory under a condition. The compiler would branch around each, and so keep apart work
+// that could overlap. A load that is left out gives zeros.
+
+#define FERRULE_IF "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p "
+FERRULE_DEVICE void load_if(bool condition, const void* from, Vec<u32, 4>& x) {
+  x = {};
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %4, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%5]; }"
+               : "+r"(x[0]), "+r"(x[1]), "+r"(x[2]), "+r"(x[3])
+               : "r"(int(condition)), "l"(from));
+}
+FERRULE_DEVICE void store_if(bool condition, void* to, Vec<u32, 4> x) {
+  asm volatile(FERRULE_IF "st.global.v4.b32 [%1], {%2, %3, %4, %5}; }" ::"r"(int(condition)), "l"(to),
+               "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]));
+}
+FERRULE_DEVICE void store_if(bool condition, void* to, u64 x) {
+  asm volatile(FERRULE_IF "st.global.b64 [%1], %2; }" ::"r"(int(condition)), "l"(to), "l"(x));
+}
+FERRULE_DEVICE void store_if(bool condition, void* to, u32 x) {
+  asm volatile(FERRULE_IF "st.global.b32 [%1], %2; }" ::"r"(int(condition)), "l"(to), "r"(x));
+}
+FERRULE_DEVICE void store_if(bool condition, void* to, u16 x) {
+  asm volatile(FERRULE_IF "st.global.b16 [%1], %2; }" ::"r"(int(condition)), "l"(to), "h"(x));
+}
+#undef FERRULE_IF
+
 /// Both return the old value.
 FERRULE_DEVICE i32 atomic_exchange(i32* address, i32 value) { return atomicExch(address, value); }
 FERRULE_DEVICE i32 atomic_add(i32* address, i32 value) { return atomicAdd(address, value); }

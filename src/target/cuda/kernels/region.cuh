@@ -49,6 +49,34 @@ FERRULE_DEVICE void store(T* address, Vec<T, N> value) {
   *reinterpret_cast<Vec<T, N>*>(address) = value;
 }
 
+/// A vector as whole words. The compiler would take narrower lanes apart at once, and so wait for their load.
+template <class T, int N>
+using Words = Vec<u32, N * sizeof(T) / 4>;
+
+/// Zeros unless the condition holds.
+template <int N, class T>
+FERRULE_DEVICE Words<T, N> load_words_if(bool condition, const T* address) {
+  Words<T, N> words = {};
+  if constexpr (sizeof(words) == 16) {
+    load_if(condition, address, words);
+  } else if (condition) {
+    words = *reinterpret_cast<const Words<T, N>*>(address);
+  }
+  return words;
+}
+
+/// A scalar or a vector.
+template <class T, class Value>
+FERRULE_DEVICE void store_where(bool condition, T* address, Value value) {
+  if constexpr (sizeof(Value) == 16) {
+    store_if(condition, address, bit_cast<Vec<u32, 4>>(value));
+  } else if constexpr (sizeof(Value) > 1 && sizeof(Value) < 16) {
+    store_if(condition, address, bit_cast<Bits<Value>>(value));
+  } else if (condition) {
+    *reinterpret_cast<Value*>(address) = value;
+  }
+}
+
 template <int N, class Compute>
 FERRULE_DEVICE auto each_lane(Compute compute) {
   Vec<decltype(compute(0)), N> result;

@@ -5,9 +5,11 @@
 #ifdef FERRULE_EMULATED
 #define FERRULE_DEVICE inline
 #define FERRULE_UNROLL
+#define FERRULE_ROLL
 #else
 #define FERRULE_DEVICE __device__ __forceinline__
 #define FERRULE_UNROLL _Pragma("unroll")
+#define FERRULE_ROLL _Pragma("unroll 1")
 #endif
 
 namespace ferrule::device {

@@ -5,11 +5,13 @@
 // `swizzled`. One instruction sums over 32 bytes: 16 of f16 or bf16, or 8 of f32 cut to TF32.
 //
 //   Wgmma<T, N>::multiply(d, a, b, adds)             d[64, N] (+)= a[64, k] b[N, k]^T
-//   Wgmma<T, N>::multiply_registers(d, a, b, adds)   the same with `a` as a fragment of tensor_core.cuh's mma.
+//   Wgmma<T, N>::multiply_registers(d, a, b, adds)   the same with `a` as a fragment of tensor_core.cuh's
+//   mma.
 //                                                    In 16 bits, b is [k, N] instead: rows of 64 elements,
 //                                                    with the next 64 columns `b.next_columns` further on
 //
-// Warp w holds rows 16 w to 16 w + 15. In its lane 4 g + t, d[4 j + 2 h + e] is row g + 8 h, column 8 j + 2 t + e.
+// Warp w holds rows 16 w to 16 w + 15. In its lane 4 g + t, d[4 j + 2 h + e] is row g + 8 h, column 8 j + 2 t
+// + e.
 #pragma once
 
 #include "hopper.cuh"

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "target/cuda/emit/source.hpp"
+#include "target/cuda/solvers/attention_operands.hpp"
 #include "target/cuda/solvers/own_launch.hpp"
 #include "target/cuda/solvers/solvers.hpp"
 
@@ -11,8 +12,6 @@ namespace ferrule::cuda {
 namespace {
 
 constexpr int threads = 128;
-/// The outputs of a strip take half this many registers of each thread.
-constexpr int64_t largest_head = 256;
 
 struct Tiles {
   int strips = 1;
@@ -38,20 +37,12 @@ std::optional<Tiles> choose_tiles(const AttentionProblem& problem, const GpuProp
   return std::nullopt;
 }
 
-bool copies_in_16_bytes(const View& view) {
-  const auto is_aligned = [&](Dim elements) { return known_multiple(elements * byte_size(view.dtype), 16); };
-  return view.strides[3] == 1 && is_aligned(view.shape[3]) && is_aligned(view.offset) &&
-         std::all_of(view.strides.begin(), view.strides.end() - 1, is_aligned);
-}
-
 class AttentionKernel final : public Kernel {
  public:
   AttentionKernel(Gpu& gpu, const AttentionProblem& problem, bool is_strict)
       : problem_(problem), tiles_(choose_tiles(problem, gpu.properties()).value()) {
     const std::optional<View>& bias = problem.bias;
-    const std::string_view form = !bias                                            ? "None"
-                                  : bias->strides[2] == 0 && bias->strides[3] == 1 ? "ByKey"
-                                                                                   : "Full";
+    const std::string_view form = !bias ? "None" : is_by_key(*bias) ? "ByKey" : "Full";
     const std::string body =
         format("  FlashAttention<{}, {}, BiasForm::{}, {}, {}, {}, {}, {}, {}, {}>(p).run();\n",
                name_of(problem.q.dtype), name_of(bias ? bias->dtype : DType::F32), form,
@@ -108,15 +99,8 @@ class AttentionSolver final : public Solver {
     const DType dtype = work->q.dtype;
     if (!is_narrow_float(dtype) && !(dtype == DType::F32 && problem.fast_math))
       return "needs 16 bits, or TF32 allowed";
-    for (const Dim size : {work->q.shape[3], work->v.shape[3]}) {
-      if (!size.is_constant() || size == 0 || size.value() > largest_head)
-        return "needs a static head size up to 256";
-    }
-    if (!known_lt(0, work->k.shape[2])) return "may have no keys";
+    if (std::optional<std::string> objection = objection_to_operands(*work)) return objection;
     if (!work->bias && !(static_cast<float>(work->attention.scale) > 0)) return "needs a positive scale";
-    if (!copies_in_16_bytes(work->q) || !copies_in_16_bytes(work->k) || !copies_in_16_bytes(work->v)) {
-      return "needs contiguous heads aligned to 16 bytes";
-    }
     if (!choose_tiles(*work, gpu_.properties())) return "needs more shared memory than this card has";
     return std::nullopt;
   }

@@ -306,9 +306,7 @@ class CublasSolver final : public Solver {
     });
   }
 
-  double estimate_ms(const Problem& problem) const override {
-    return roofline_of(gpu_.properties()).estimate_ms(problem, 0.75);
-  }
+  double estimate_ms(const Problem& problem) const override { return library_ms(gpu_.properties(), problem); }
 
   std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
     std::vector<std::string> texts;

@@ -238,7 +238,7 @@ class CudnnSolver final : public Solver {
 
   /// A little behind cuBLASLt on the same product. The other families are for a search to discover.
   double estimate_ms(const Problem& problem) const override {
-    const double usual = 1.1 * roofline_of(gpu_.properties()).estimate_ms(problem, 0.7);
+    const double usual = 1.1 * library_ms(gpu_.properties(), problem);
     return usual * (entry_.family != Family::ImplicitGemm       ? 8
                     : problem.as<ConvProblem>()->is_depthwise() ? 4
                                                                 : 1);

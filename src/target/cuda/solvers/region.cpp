@@ -94,7 +94,8 @@ class RegionSolver final : public Solver {
   std::string_view name() const override { return "region"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    if (!problem.as<Region>() && !problem.as<MatMulProblem>()) return "not a region or a matrix product";
+    if (!problem.as<Region>() && !problem.as<MatMulProblem>() && !problem.as<PreparedConvProblem>())
+      return "not a region or a matrix product";
     return std::nullopt;
   }
 

@@ -6,6 +6,8 @@
 namespace ferrule::cuda {
 
 Roofline roofline_of(const GpuProperties& gpu);
+/// What a vendor's library usually takes for a contraction.
+double library_ms(const GpuProperties& gpu, const Problem& contraction);
 
 /// Generates a kernel for any region, and for any matrix product spelled out as one.
 std::unique_ptr<Solver> make_region_solver(Gpu& gpu);
@@ -18,7 +20,11 @@ std::unique_ptr<Solver> make_roi_pool_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_non_zero_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_suppress_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_attention_solver(Gpu& gpu);
-/// Of products and of convolutions, for sm_90 alone.
+
+// For sm_90 alone.
+
+std::unique_ptr<Solver> make_wgmma_attention_solver(Gpu& gpu);
+/// Of products and of convolutions.
 std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu);
 
 // These load their library. If it is missing they throw an InputError that says so.

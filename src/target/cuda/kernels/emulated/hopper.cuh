@@ -30,7 +30,8 @@ inline void count(int rank, device::Barrier barrier, int arrivals, int bytes) {
 }
 
 inline void copy_bytes(int rank, device::Shared to, const void* from, unsigned bytes, device::Barrier done) {
-  if ((to | bytes | reinterpret_cast<unsigned long>(from)) % 16 != 0) running->abandon("misaligned a bulk copy");
+  if ((to | bytes | reinterpret_cast<unsigned long>(from)) % 16 != 0)
+    running->abandon("misaligned a bulk copy");
   memcpy(shared_of(rank, to, bytes), from, bytes);
   count(rank, done, 0, int(bytes));
 }
@@ -54,7 +55,8 @@ void copy_rows(device::Shared to, const device::TensorMapFields& map, device::Ba
       if (is_inside && at[0] + i >= 0 && at[0] + i < map.sizes[0])
         memcpy(&bits, from + (at[0] + i) * map.element_bytes, map.element_bytes);
       if (map.rounds_to_tf32) bits = device::to_tf32(device::from_bits<float>(bits));
-      memcpy(rows + device::swizzled(row * device::row_bytes + i * map.element_bytes), &bits, map.element_bytes);
+      memcpy(rows + device::swizzled(row * device::row_bytes + i * map.element_bytes), &bits,
+             map.element_bytes);
     }
   }
   count(running->rank, done, 0, map.rows * device::row_bytes);

@@ -83,6 +83,14 @@ inline u32 shuffle_word(u32 x, int lane) {
 }
 inline u32 shuffle_word_xor(u32 x, int mask) { return shuffle_word(x, thread_index() ^ mask); }
 
+inline void load_if(bool condition, const void* from, Vec<u32, 4>& x) {
+  x = condition ? *static_cast<const Vec<u32, 4>*>(from) : Vec<u32, 4>();
+}
+template <class T>
+void store_if(bool condition, void* to, T x) {
+  if (condition) *static_cast<T*>(to) = x;
+}
+
 inline i32 atomic_exchange(i32* address, i32 value) {
   return __atomic_exchange_n(address, value, __ATOMIC_RELAXED);
 }

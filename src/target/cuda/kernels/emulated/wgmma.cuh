@@ -86,7 +86,8 @@ struct Wgmma {
   static void multiply_registers(f32 (&d)[N / 2], Vec<u32, 4> a, Matrix b, bool adds) {
     const emulated::Exchange<Vec<u32, 4>> lanes(emulated::WarpOperation::Mma, a);
     emulated::Product<T, N> product = {.sums = d, .b = b, .has_rows = true, .adds = adds};
-    for (int i = 0; i < 16; ++i) product.rows[i / 8][i % 8] = lanes[thread_index() / 4 * 4 + i % 4][i % 8 / 4 * 2 + i / 8];
+    for (int i = 0; i < 16; ++i)
+      product.rows[i / 8][i % 8] = lanes[thread_index() / 4 * 4 + i % 4][i % 8 / 4 * 2 + i / 8];
     product.defer();
   }
 };

@@ -1,0 +1,303 @@
+// Flash attention on wgmma, for f16 and bf16.
+//
+// Blocks stay, and take item after item. One warp copies an item's queries, then its keys and values in turn,
+// into a ring of slots that all groups read. Each group has 64 queries, whose scores and outputs stay in
+// registers. The groups drift apart by themselves, so that one's exponentials overlap another's products.
+//
+// The copying warp also reads the bias. It leaves out the keys at the end that a padding mask hides, and says
+// which slots have no bias to add.
+#pragma once
+
+#include "region.cuh"
+#include "wgmma.cuh"
+#include "wgmma_attention_params.cuh"
+
+namespace ferrule::device {
+
+/// `Bias` is void if there is none.
+template <class T, class Bias, AttentionShape Shape>
+class WgmmaAttention {
+  static constexpr int keys = Shape.keys(), slots = Shape.slots(), query_slots = Shape.query_slots();
+  static constexpr int columns = 64 * Shape.value_chunks();
+  static constexpr int consumer_warps = 4 * Shape.groups;
+  static constexpr bool has_bias = !Same<Bias, void>;
+
+  using Scores = f32[keys / 2];
+  using Outputs = f32[columns / 2];
+
+  struct Item {
+    int batch, head, first_query;
+  };
+
+  /// Of the thread's two rows: the largest score so far, and this thread's share of the sum of weights.
+  struct Totals {
+    f32 top[2], sum[2];
+  };
+
+ public:
+  explicit FERRULE_DEVICE WgmmaAttention(const WgmmaAttentionParams& params) : p(params) {}
+
+  FERRULE_DEVICE void run() {
+    allow_next_kernel();
+    if (thread_index() < slots + query_slots) {
+      initialize(full()[thread_index()], 1);
+      initialize(free()[thread_index()], consumer_warps);
+      publish_barriers();
+    }
+    sync_threads();
+    const int warp = warp_index();
+    if (warp < consumer_warps) {
+      if constexpr (Shape.groups > 1) raise_registers<Shape.groups == 2 ? 232 : 160>();
+      consume(warp);
+    } else {
+      if constexpr (Shape.groups > 1) lower_registers<Shape.groups == 2 ? 40 : 32>();
+      if (warp == consumer_warps) produce();
+    }
+  }
+
+ private:
+  // Shared memory. The slots of queries come after the others among the barriers and the notes.
+
+  static FERRULE_DEVICE Barrier full() { return {shared_start()}; }
+  static FERRULE_DEVICE Barrier free() { return full()[16]; }
+  /// For queries, where their keys end. For keys, whether they have a bias.
+  static FERRULE_DEVICE int& note(int slot) { return shared_at<int>(free()[16].address + 4 * slot); }
+  static FERRULE_DEVICE Shared bias_of(int slot) { return shared_start() + Shape.header_bytes + 512 * slot; }
+  static FERRULE_DEVICE Shared queries_in(int slot) {
+    return bias_of(Shape.most_slots) + slot * Shape.query_bytes();
+  }
+  static FERRULE_DEVICE Shared rows_in(int slot) {
+    return queries_in(query_slots) + slot * Shape.slot_bytes();
+  }
+
+  static FERRULE_DEVICE int lane() { return thread_index() % warp_size; }
+  static FERRULE_DEVICE f32 minus_infinity() { return from_bits<f32>(0xff800000); }
+
+  /// Under a causal mask the last queries have the most work, so they come first.
+  FERRULE_DEVICE Item item_at(int index) const {
+    const int head = index / p.query_blocks;
+    return {head / p.heads, head % p.heads,
+            (p.query_blocks.value - 1 - index % p.query_blocks) * Shape.queries()};
+  }
+
+  // The producer.
+
+  FERRULE_DEVICE f32 bias_at(Item item, int key) const {
+    if constexpr (has_bias) {
+      const Bias* row =
+          static_cast<const Bias*>(p.bias) + item.batch * p.bias_batch + item.head * p.bias_head;
+      if (key < p.keys) return convert<f32>(row[key]);
+    }
+    return 0;
+  }
+
+  FERRULE_DEVICE int end_of_keys(Item item) const {
+    int end = p.keys;
+    if constexpr (has_bias) {
+      int last = 0;
+      bool has_ordinary = false;
+      for (int key = lane(); key < p.keys; key += warp_size) {
+        const f32 bias = bias_at(item, key);
+        has_ordinary |= bias > -1000;
+        if (!(bias <= p.dead_bias)) last = key;
+      }
+      FERRULE_UNROLL
+      for (int mask = 1; mask < warp_size; mask *= 2) last = max(last, shuffle_xor(last, mask));
+      if (warp_any(has_ordinary)) end = last + 1;
+    }
+    if constexpr (Shape.is_causal) end = min(end, item.first_query + Shape.queries() + p.keys - p.queries);
+    return max(end, 1);
+  }
+
+  /// The bias is stored over the scale, so that it adds to raw scores.
+  FERRULE_DEVICE bool store_bias(Item item, int first_key, int slot) const {
+    bool is_needed = false;
+    FERRULE_UNROLL
+    for (int key = lane(); has_bias && key < keys; key += warp_size) {
+      const f32 bias = bias_at(item, first_key + key);
+      shared_at<f32>(bias_of(slot) + 4 * key) =
+          bias == minus_infinity() ? bias : math::max(bias * fast_reciprocal(p.scale), -3e38F);
+      is_needed |= bias != 0;
+    }
+    return has_bias && warp_any(is_needed);
+  }
+
+  static FERRULE_DEVICE void fill(int slot, int its_note, Shared to, const TensorMap& map, int chunks,
+                                  int rows, Vec<i32, 4> at) {
+    sync_warp();
+    if (!elect_one()) return;
+    note(slot) = its_note;
+    arrive_and_announce(full()[slot], chunks * rows * row_bytes);
+    for (int i = 0; i < chunks; ++i, at[0] += 64) copy_box(to + i * rows * row_bytes, map, at, full()[slot]);
+  }
+
+  FERRULE_DEVICE void produce() const {
+    prefetch(p.q), prefetch(p.k), prefetch(p.v);
+    wait_for_previous_kernel();
+    Ring ring, query_ring;
+    for (int index = block_index(); index < p.items;
+         index += block_count(), query_ring.advance(query_slots)) {
+      const Item item = item_at(index);
+      const int end = end_of_keys(item), key_head = item.head / p.heads_for_each_key_head;
+      wait(free()[slots + query_ring.slot], query_ring.phase ^ 1);
+      fill(slots + query_ring.slot, end, queries_in(query_ring.slot), p.q, Shape.head_chunks(),
+           Shape.queries(), {0, item.first_query, item.head, item.batch});
+      for (int key = 0; key < end; key += keys) {
+        wait(free()[ring.slot], ring.phase ^ 1);
+        fill(ring.slot, store_bias(item, key, ring.slot), rows_in(ring.slot), p.k, Shape.head_chunks(), keys,
+             {0, key, key_head, item.batch});
+        ring.advance(slots);
+        wait(free()[ring.slot], ring.phase ^ 1);
+        fill(ring.slot, 0, rows_in(ring.slot), p.v, Shape.value_chunks(), keys,
+             {0, key, key_head, item.batch});
+        ring.advance(slots);
+      }
+    }
+  }
+
+  // The consumers. Element i of a thread's sums is in its row i / 2 % 2.
+
+  static FERRULE_DEVICE void release(int slot) {
+    sync_warp();
+    if (lane() == 0) arrive(free()[slot]);
+  }
+
+  FERRULE_DEVICE void consume(int warp) const {
+    Ring ring, query_ring;
+    for (int index = block_index(); index < p.items;
+         index += block_count(), query_ring.advance(query_slots)) {
+      const Item item = item_at(index);
+      const int warp_query = item.first_query + 16 * warp;
+      wait(full()[slots + query_ring.slot], query_ring.phase);
+      const int end = shuffle(note(slots + query_ring.slot), 0);
+      const Matrix queries = Matrix::at(queries_in(query_ring.slot) + warp / 4 * 64 * row_bytes);
+      Totals totals = {{minus_infinity(), minus_infinity()}, {0, 0}};
+      Outputs outputs = {};
+      for (int key = 0; key < end; key += keys) {
+        Scores scores;
+        wait(full()[ring.slot], ring.phase);
+        compute_scores(scores, queries, Matrix::at(rows_in(ring.slot)));
+        if (has_bias && note(ring.slot)) add_bias(scores, bias_of(ring.slot));
+        release(ring.slot);
+        if (key + keys >= end) release(slots + query_ring.slot);
+        ring.advance(slots);
+
+        mask(scores, key, warp_query);
+        update_softmax(scores, outputs, totals);
+        wait(full()[ring.slot], ring.phase);
+        accumulate_values(outputs, scores, Matrix::at(rows_in(ring.slot), keys * row_bytes));
+        release(ring.slot);
+        ring.advance(slots);
+      }
+      write_outputs(outputs, totals, item, warp_query + lane() / 4);
+    }
+  }
+
+  static FERRULE_DEVICE void compute_scores(Scores& scores, Matrix queries, Matrix rows) {
+    begin_products();
+    FERRULE_UNROLL
+    for (int k = 0; k < Shape.head_size; k += 16) {
+      const int chunk = k / 64 * row_bytes, within = k % 64 * sizeof(T);
+      Wgmma<T, keys>::multiply(scores, queries + (chunk * Shape.queries() + within),
+                               rows + (chunk * keys + within), k > 0);
+    }
+    commit_products();
+    wait_products<0>();
+    pin(scores);
+  }
+
+  static FERRULE_DEVICE void add_bias(Scores& scores, Shared bias) {
+    FERRULE_UNROLL
+    for (int j = 0; j < keys / 8; ++j) {
+      const Vec<f32, 2> pair = shared_at<Vec<f32, 2>>(bias + (8 * j + lane() % 4 * 2) * sizeof(f32));
+      FERRULE_UNROLL
+      for (int i = 0; i < 4; ++i) scores[4 * j + i] += pair[i % 2];
+    }
+  }
+
+  FERRULE_DEVICE void mask(Scores& scores, int first_key, int warp_query) const {
+    const auto end_for = [&](int query) {
+      return Shape.is_causal ? min(query + 1 + p.keys - p.queries, p.keys) : p.keys;
+    };
+    if (first_key + keys <= end_for(warp_query)) return;
+    FERRULE_UNROLL
+    for (int i = 0; i < keys / 2; ++i) {
+      const int visible = end_for(warp_query + lane() / 4 + i / 2 % 2 * 8) - first_key - lane() % 4 * 2;
+      if (i / 4 * 8 + i % 2 >= visible) scores[i] = minus_infinity();
+    }
+  }
+
+  /// Turns scores into weights, and rescales what was summed under the earlier maximum.
+  FERRULE_DEVICE void update_softmax(Scores& scores, Outputs& outputs, Totals& totals) const {
+    const f32 factor = p.scale * 1.44269504F;
+    FERRULE_UNROLL
+    for (int row = 0; row < 2; ++row) {
+      Vec<f32, 2> tops = splat<2>(totals.top[row]), sums = {};
+      FERRULE_UNROLL
+      for (int i = 0; i < keys / 4; ++i)
+        tops[i % 2] = math::max(tops[i % 2], scores[i / 2 * 4 + 2 * row + i % 2]);
+      f32 top = math::max(tops[0], tops[1]);
+      top = math::max(top, shuffle_xor(top, 1));
+      top = math::max(top, shuffle_xor(top, 2));
+      const f32 finite_top = top == minus_infinity() ? 0 : top;
+      const f32 decay = fast_exp2((totals.top[row] - finite_top) * factor);
+      FERRULE_UNROLL
+      for (int i = 0; i < keys / 4; ++i) {
+        f32& score = scores[i / 2 * 4 + 2 * row + i % 2];
+        // A bias may be the lowest float, which must meet its like before it is scaled.
+        score = fast_exp2(has_bias ? (score - finite_top) * factor : score * factor - finite_top * factor);
+        sums[i % 2] += score;
+      }
+      totals.top[row] = top;
+      totals.sum[row] = totals.sum[row] * decay + (sums[0] + sums[1]);
+      FERRULE_UNROLL
+      for (int i = 0; i < columns / 4; ++i) outputs[i / 2 * 4 + 2 * row + i % 2] *= decay;
+    }
+  }
+
+  static FERRULE_DEVICE u32 packed(f32 low, f32 high) {
+    return bit_cast<u32>(convert<T>(Vec<f32, 2>{low, high}));
+  }
+
+  static FERRULE_DEVICE void accumulate_values(Outputs& outputs, const Scores& weights, Matrix values) {
+    Vec<u32, 4> fragments[keys / 16];
+    FERRULE_UNROLL
+    for (int i = 0; i < keys / 4; ++i) fragments[i / 4][i % 4] = packed(weights[2 * i], weights[2 * i + 1]);
+    pin(outputs);
+    begin_products();
+    FERRULE_UNROLL
+    for (int k = 0; k < keys / 16; ++k)
+      Wgmma<T, columns>::multiply_registers(outputs, fragments[k], values + k * 16 * row_bytes, true);
+    commit_products();
+    wait_products<0>();
+    pin(outputs);
+  }
+
+  /// Neighbouring lanes trade pairs, so that a quad stores whole sectors of 32 bytes.
+  FERRULE_DEVICE void write_outputs(const Outputs& outputs, const Totals& totals, Item item,
+                                    int query) const {
+    const bool is_odd = lane() % 2;
+    const int column = is_odd * 8 + lane() % 4 / 2 * 4;
+    FERRULE_UNROLL
+    for (int row = 0; row < 2; ++row, query += 8) {
+      f32 sum = totals.sum[row] + shuffle_xor(totals.sum[row], 1);
+      sum += shuffle_xor(sum, 2);
+      const f32 factor = Shape.zeroes_masked_rows && sum == 0 ? 0 : fast_reciprocal(sum);
+      T* out = static_cast<T*>(p.out) + column +
+               ((i64(item.batch) * p.queries + query) * p.heads.value + item.head) * Shape.value_size;
+      FERRULE_UNROLL
+      for (int first = 0; first < Shape.value_size; first += 16) {
+        const f32* own = outputs + first / 2 + 2 * row;
+        const u32 left = packed(own[0] * factor, own[1] * factor),
+                  right = packed(own[4] * factor, own[5] * factor);
+        const u32 other = shuffle_xor(is_odd ? left : right, 1);
+        store_where(query < p.queries && first + column < Shape.value_size, out + first,
+                    Vec<u32, 2>{is_odd ? other : left, is_odd ? right : other});
+      }
+    }
+  }
+
+  const WgmmaAttentionParams& p;
+};
+
+}  // namespace ferrule::device

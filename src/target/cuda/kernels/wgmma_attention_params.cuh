@@ -1,0 +1,56 @@
+// What wgmma_attention.cuh is told. The host compiles this file too.
+#pragma once
+
+#include "divisor.cuh"
+#include "tensor_map.cuh"
+
+namespace ferrule::device {
+
+/// All that is compiled in.
+struct AttentionShape {
+  int head_size, value_size;
+  /// Groups of 128 threads, each with 64 queries.
+  int groups;
+  bool is_causal, zeroes_masked_rows;
+
+  static constexpr int most_slots = 8, header_bytes = 1024, bias_bytes = 512 * most_slots;
+
+  /// Of 64 elements.
+  constexpr int head_chunks() const { return (head_size + 63) / 64; }
+  constexpr int value_chunks() const { return (value_size + 63) / 64; }
+  /// At a time. Scores take half as many registers, and the outputs 32 for each chunk.
+  constexpr int keys() const { return head_chunks() > 2 || value_chunks() > 2 ? 64 : 128; }
+  constexpr int queries() const { return 64 * groups; }
+  constexpr int threads() const { return groups == 1 ? 160 : 128 * (groups + 1); }
+
+  /// A lone group is for small problems, and leaves half of the shared memory to the next kernel.
+  constexpr bool is_light() const { return groups == 1 && value_chunks() == 1 && head_chunks() == 1; }
+  constexpr int query_slots() const { return groups == 1 || head_chunks() > 2 ? 1 : 2; }
+  constexpr int query_bytes() const { return queries() * head_chunks() * 128; }
+  constexpr int slot_bytes() const {
+    return keys() * 128 * (head_chunks() > value_chunks() ? head_chunks() : value_chunks());
+  }
+  constexpr int slots_start() const { return header_bytes + bias_bytes + query_slots() * query_bytes(); }
+  constexpr int slots() const {
+    const int fitting = ((is_light() ? 113 : 227) * 1024 - slots_start()) / slot_bytes();
+    return fitting < most_slots ? fitting : most_slots;
+  }
+  constexpr int shared_bytes() const { return slots_start() + slots() * slot_bytes(); }
+};
+
+struct WgmmaAttentionParams {
+  /// [size, row, head, batch].
+  TensorMap q, k, v;
+  /// One number for each key. Its strides are in elements.
+  const void* bias;
+  long long bias_batch, bias_head;
+  void* out;
+  /// An item is one block of queries of one head.
+  int items, queries, keys;
+  Divisor query_blocks, heads, heads_for_each_key_head;
+  float scale;
+  /// Beside a key with an ordinary bias, one with no more than this has no weight.
+  float dead_bias;
+};
+
+}  // namespace ferrule::device
