@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 import tensorflow as tf
 import torch
-from timm.layers import AvgPool2dSame, Conv2dSame, MaxPool2dSame
+from timm.layers import Conv2dSame
+from timm.layers.pool2d_same import AvgPool2dSame, MaxPool2dSame
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
