@@ -12,6 +12,7 @@
 #include "fuse/solver_steps.hpp"
 #include "fuse/views.hpp"
 #include "ops/limits.hpp"
+#include "ops/recurrence.hpp"
 
 namespace ferrule {
 namespace {
@@ -200,7 +201,8 @@ Plan fuse(const Graph& graph, const Target& target, bool fast_math) {
 }
 
 bool has_solver(const Node& composite, const Target& target, bool fast_math) {
-  return composite.is<Attention>() && attention_task(composite, target, fast_math).has_value();
+  if (composite.is<Attention>()) return attention_task(composite, target, fast_math).has_value();
+  return composite.is<Recurrence>() && suits_a_solver(plain_task(composite, fast_math).problem, target);
 }
 
 }  // namespace ferrule

@@ -47,6 +47,14 @@ std::vector<const Node*> pointwise_chain(const Node& contraction,
     if (taken.contains(next) || !(next->is<Elementwise>() || next->is<Cast>() || next->is<Reshape>())) break;
     chain.push_back(next);
   }
+  // Whoever reads the result can widen it too, and half as many bytes then pass through memory.
+  const auto widens = [](const Node* link) {
+    return link->is<Cast>() && bit_width(link->output().dtype()) > bit_width(link->input(0).dtype()) &&
+           !link->output().is_graph_output() &&
+           std::ranges::all_of(link->output().users(),
+                               [](const Node* user) { return is_fusible(*user) && !is_view(*user); });
+  };
+  if (widens(chain.back())) chain.pop_back();
   return chain;
 }
 

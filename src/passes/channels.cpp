@@ -1,5 +1,5 @@
-// Shapes a convolution's input channels for tensor cores, which read them in aligned vectors. Both rewrites
-// only add products with zero weights, and both leave views and pads that fuse into the input's producer.
+// Shapes a contraction's input channels for tensor cores, which read them in aligned vectors. The rewrites
+// only add products with zero weights, and leave views and pads that fuse into the input's producer.
 #include <algorithm>
 
 #include "passes/match.hpp"
@@ -12,6 +12,13 @@ namespace {
 int64_t aligned(int64_t channels, DType dtype, int alignment) {
   const int64_t multiple = std::max<int64_t>(1, alignment / byte_size(dtype));
   return (channels + multiple - 1) / multiple * multiple;
+}
+
+/// With zeros at the end of one axis, up to this size.
+Value with_channels(Builder& b, Value x, int64_t channels, int64_t axis_from_end = 1) {
+  Dims after(x.rank(), 0);
+  after.end()[-axis_from_end] = channels - x.dim(-axis_from_end);
+  return b.pad(x, Dims(x.rank(), 0), after, b.scalar(x.dtype(), 0));
 }
 
 bool has_plain_weights(const Node& conv) {
@@ -67,33 +74,50 @@ std::optional<Value> space_to_depth(Builder& b, const Node& node, int alignment)
 
   const Dims none(rank, 0);
   const Conv dense{{Ints(rank, 1), Ints(rank, 1), none, none}};
-  return b.make(dense, {to_depth(b, x, window.pad_before, blocks, window.strides),
-                        to_depth(b, weights, none, taps, window.strides)});
+  // The copy is made anyway, so its pixels may as well be whole sectors of memory.
+  const auto filled = [&](Value deep) {
+    const bool straddles = byte_size(x.dtype(), depth) > 2 * alignment;
+    return straddles ? with_channels(b, deep, aligned(depth, x.dtype(), 2 * alignment)) : deep;
+  };
+  return b.make(dense, {filled(to_depth(b, x, window.pad_before, blocks, window.strides)),
+                        filled(to_depth(b, weights, none, taps, window.strides))});
 }
 
 std::optional<Value> pad_channels(Builder& b, const Node& node, int alignment) {
   if (!has_plain_weights(node)) return std::nullopt;
-  const DType dtype = node.output().dtype();
-  const int64_t channels = node.input(1).dim(-1).value();
-  const Dims before(node.output().rank(), 0);
-  Dims after = before;
-  after.back() = aligned(channels, dtype, alignment) - channels;
-  if (after == before) return std::nullopt;
-  const auto padded = [&](Value x) { return b.pad(x, before, after, b.scalar(dtype, 0)); };
-  return b.make(node.op(), {padded(node.input(0)), padded(node.input(1))});
+  const int64_t channels = node.input(1).dim(-1).value(),
+                wanted = aligned(channels, node.output().dtype(), alignment);
+  if (wanted == channels) return std::nullopt;
+  return b.make(node.op(),
+                {with_channels(b, node.input(0), wanted), with_channels(b, node.input(1), wanted)});
 }
 
-void run_on_convs(Rewriter& rewriter, std::string_view name,
-                  std::optional<Value> (*rule)(Builder&, const Node&, int)) {
+/// The same for the depth of a product with constant weights.
+std::optional<Value> pad_depth(Builder& b, const Node& node, int alignment) {
+  const Value weights = node.input(1);
+  if (!constant_of(weights) || !is_float(weights.dtype()) || weights.dtype() == DType::F64)
+    return std::nullopt;
+  const int64_t depth = weights.dim(-2).value(), wanted = aligned(depth, weights.dtype(), alignment);
+  if (wanted == depth) return std::nullopt;
+  return b.make(node.op(), {with_channels(b, node.input(0), wanted), with_channels(b, weights, wanted, 2)});
+}
+
+void run_on(Rewriter& rewriter, std::string_view name, const OpKind& kind,
+            std::optional<Value> (*rule)(Builder&, const Node&, int)) {
   const int alignment = rewriter.options().channel_alignment;
   const auto apply = [&](Builder& b, const Node& node) { return rule(b, node, alignment); };
-  if (alignment > 1) rewriter.run({{name, Conv::kind, Accuracy::Rounding, apply}});
+  if (alignment > 1) rewriter.run({{name, kind, Accuracy::Rounding, apply}});
 }
 
 }  // namespace
 
-void move_space_to_depth(Rewriter& rewriter) { run_on_convs(rewriter, "space_to_depth", space_to_depth); }
+void move_space_to_depth(Rewriter& rewriter) {
+  run_on(rewriter, "space_to_depth", Conv::kind, space_to_depth);
+}
 
-void align_channels(Rewriter& rewriter) { run_on_convs(rewriter, "pad_channels", pad_channels); }
+void align_channels(Rewriter& rewriter) {
+  run_on(rewriter, "pad_channels", Conv::kind, pad_channels);
+  run_on(rewriter, "pad_depth", MatMul::kind, pad_depth);
+}
 
 }  // namespace ferrule

@@ -60,8 +60,13 @@ guard seq - 3 >= 0 "long \"enough\""
 %38 = constant[value=bool[1, 2]{1}] -> bool[1, 2]
 %39 = constant[value=f32[]{0.5}] -> f32[]
 %40 = suppress(%37, %38, %39, %9) -> bool[1, 2]
+%41 = constant[value=f32[4, 4]{0}] -> f32[4, 4]
+%42 = constant[value=f32[2, 4]{0}] -> f32[2, 4]
+%43 = constant[value=f32[4]{0}] -> f32[4]
+%44 = recurrence(%37, %41, %42, %43) -> f32[1, 2, 4]
 output positions = %36
 output kept = %40
+output states = %44
 output real = %34
 output pooled = %28
 output spectrum = %30

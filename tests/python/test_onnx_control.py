@@ -289,7 +289,11 @@ def test_verify_and_perf_take_control_flow(ferrule, folders):
 @pytest.mark.parametrize(
     ("name", "inputs", "message"),
     [
-        ("reshape", [random(2, 3, 4), np.array([5, 1, 1])], "cannot reshape [2, 3, 4] (24 elements) to [5, 1, 1]"),
+        (
+            "reshape",
+            [random(2, 3, 4), np.array([5, 1, 1])],
+            "cannot reshape [2, 3, 4] (24 elements) to [5, 1, 1]",
+        ),
         ("reshape", [random(2, 3, 4), np.array([-2, 3, 4])], "a computed size is -2"),
         ("expand", [random(3, 1), np.array([1, 2, 1])], "cannot broadcast [3, 1]"),
         ("edit_sequence", [[random(2, 3)]], "indexes an axis of size"),

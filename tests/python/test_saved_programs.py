@@ -102,7 +102,9 @@ def test_it_holds_its_external_weights(ferrule, tmp_path):
 
 
 def test_it_takes_other_values_than_it_was_compiled_with(ferrule, tmp_path):
-    source = save(model("g (float[2,3] x, int64[1] a) => (y) { y = ReduceSum(x, a) }"), tmp_path / "model.onnx")
+    source = save(
+        model("g (float[2,3] x, int64[1] a) => (y) { y = ReduceSum(x, a) }"), tmp_path / "model.onnx"
+    )
     x = random(2, 3)
     path = compiled(ferrule, source, "--cpu", *given(tmp_path, x=x, a=np.array([0])))
     [y] = outputs_of(ferrule, path, *given(tmp_path, x=x, a=np.array([1])))
@@ -111,7 +113,9 @@ def test_it_takes_other_values_than_it_was_compiled_with(ferrule, tmp_path):
 
 def test_another_device_rebuilds_the_cache_and_saving_again_keeps_it(ferrule, saved, tmp_path):
     path = shutil.copy(saved, tmp_path / "model.ferrule")
-    assert re.search(f'warning: .*saved for "cpu: .*this is "ref: .*{STALE}', ferrule("run", path, "--ref").stderr)
+    assert re.search(
+        f'warning: .*saved for "cpu: .*this is "ref: .*{STALE}', ferrule("run", path, "--ref").stderr
+    )
     compiled(ferrule, path, "--ref")
     result = ferrule("run", path)
     assert "Target: ref" in result.stdout and STALE not in result.stderr
@@ -211,6 +215,8 @@ def test_format_1_with_an_onnx_model(ferrule, tmp_path):
 def test_format_1_with_a_tensorflow_graph(ferrule, tmp_path):
     """y = Relu(x), chosen by --output-names from a graph that goes on; --ref, for 2 rows."""
     x = random(2, 3)
-    result = ferrule("run", FORMAT_1 / "tensorflow.ferrule", "--save-outputs", tmp_path, *given(tmp_path, x=x))
+    result = ferrule(
+        "run", FORMAT_1 / "tensorflow.ferrule", "--save-outputs", tmp_path, *given(tmp_path, x=x)
+    )
     assert "Target: ref" in result.stdout
     np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), np.maximum(x, 0))

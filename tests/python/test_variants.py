@@ -96,7 +96,9 @@ def write(folder, name):
     text, inputs, _ = CASES[name]
     proto = model(f"g {text}")
     names = [value.name for value in proto.graph.input]
-    return write_case(folder, proto, [(x, peer_outputs(proto, dict(zip(names, x, strict=True)))) for x in inputs])
+    return write_case(
+        folder, proto, [(x, peer_outputs(proto, dict(zip(names, x, strict=True)))) for x in inputs]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -125,15 +127,23 @@ def test_the_commands_find_their_variant(ferrule, folders, tmp_path, name, comma
     path, flags = save(proto, tmp_path / "model.onnx"), given(tmp_path, **inputs)
     flags += ["--default-dyn-dim", "{min:1}"]
     if command in ("run", "perf"):
-        np.testing.assert_allclose(outputs_of(ferrule, path, *flags, command=command), peer_outputs(proto, inputs))
+        np.testing.assert_allclose(
+            outputs_of(ferrule, path, *flags, command=command), peer_outputs(proto, inputs)
+        )
     else:
-        assert ("passed" if command == "verify" else "Speed") in ferrule(command, path, "--cpu", *flags).stdout
+        assert ("passed" if command == "verify" else "Speed") in ferrule(
+            command, path, "--cpu", *flags
+        ).stdout
 
 
 @pytest.mark.parametrize(
     ("name", "inputs", "message"),
     [
-        ("open_one_broadcasts", [random(3, 2), random(4, 2)], '"y" (Add): cannot broadcast [3, n] and [4, n]'),
+        (
+            "open_one_broadcasts",
+            [random(3, 2), random(4, 2)],
+            '"y" (Add): cannot broadcast [3, n] and [4, n]',
+        ),
         ("open_one_broadcasts", [random(1, 2), random(4, 3)], 'input "z" is f32[b, n] with'),
         ("axes", [random(2, 3), ints(2)], '"y" (ReduceSum): axis 2 is out of range'),
         ("computed_one_broadcasts", [random(3), ints(1, 1, 0).astype(bool)], "cannot broadcast [3] and [2]"),

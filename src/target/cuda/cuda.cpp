@@ -4,6 +4,7 @@
 
 #include "base/log.hpp"
 #include "conv/solvers.hpp"
+#include "target/cuda/solvers/fused_form.hpp"
 #include "target/cuda/solvers/solvers.hpp"
 #include "tune/custom_solver.hpp"
 
@@ -16,6 +17,7 @@ class GpuTarget final : public Target {
     if (gpu_->properties().architecture == 90) {
       add(make_wgmma_solvers(*gpu_));
       solvers_.push_back(make_wgmma_attention_solver(*gpu_));
+      solvers_.push_back(make_recurrence_solver(*gpu_));
     }
     if (!gpu_->properties().is_emulated) {
       with_library([&] { solvers_.push_back(make_cublaslt_solver(*gpu_)); });
@@ -68,9 +70,18 @@ Roofline roofline_of(const GpuProperties& gpu) {
 
 double library_ms(const GpuProperties& gpu, const Problem& contraction) {
   const Roofline roofline = roofline_of(gpu);
+  const auto* product = contraction.as<MatMulProblem>();
+  const Region& epilogue = product != nullptr ? product->epilogue : conv_in(contraction)->epilogue;
+  const Dims shape = product != nullptr ? product->result_shape() : conv_in(contraction)->result_shape();
+  const int64_t width = byte_size(epilogue.body.back().dtype);
+  const std::optional<FusedForm> form = as_fused_form(epilogue, shape);
+  const auto residual =
+      static_cast<double>(form && form->residual ? typical(ferrule::product(shape)) * width : 0);
   // Their kernels overlap little: neither arithmetic with memory, nor their start with the kernel before.
-  return 0.002 + roofline.estimate_ms(contraction, 0.7) +
-         0.5 * byte_count(contraction) / roofline.bytes_per_ms;
+  const double ms = 0.002 + roofline.estimate_ms(contraction, 0.7) +
+                    (0.5 * byte_count(contraction) + 1.5 * residual) / roofline.bytes_per_ms;
+  // For rows that are not aligned they have only kernels made for older cards.
+  return known_multiple(shape.back() * width, 16) ? ms : 4 * ms;
 }
 
 std::shared_ptr<Target> make_gpu_target() { return std::make_shared<GpuTarget>(open_card()); }

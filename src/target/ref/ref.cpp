@@ -73,6 +73,7 @@ class ReferenceKernel : public Kernel {
 class ReferenceSolver : public Solver {
  public:
   std::string_view name() const override { return "reference"; }
+  bool is_last_resort(const Problem& /*problem*/) const override { return true; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
     const auto* plain = problem.as<PlainProblem>();

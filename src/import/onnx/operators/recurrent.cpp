@@ -1,10 +1,11 @@
-// RNN, GRU and LSTM. One product projects the inputs of all times and directions; a loop for each direction
-// does the rest. States and gates are kept in float or better.
+// RNN, GRU and LSTM. One product projects the inputs of all times and directions; a Recurrence for each
+// direction does the rest, or for an unusual cell a loop. States and gates are kept in float or better.
 #include <algorithm>
 #include <cctype>
 
 #include "import/onnx/control_flow.hpp"
 #include "import/onnx/operators/common.hpp"
+#include "ops/recurrence.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -92,7 +93,7 @@ std::vector<Activation> activations_of(const Call& call, const Names& defaults, 
 }
 
 /// One direction at one time, within the loop's body.
-struct Cell {
+struct Moment {
   Builder& b;
   Draft& body;
   const Call& call;
@@ -120,19 +121,20 @@ struct Cell {
   }
 };
 
-struct Recurrence {
+struct Kind {
+  Cell cell;
   int64_t gates, states;
   Names activations;
   /// The next states, of which the first is the output.
-  Values (*step)(const Cell& cell, const Values& states);
+  Values (*step)(const Moment& cell, const Values& states);
 };
 
-Values rnn_step(const Cell& cell, const Values& states) {
+Values rnn_step(const Moment& cell, const Values& states) {
   return {cell.activate(0, cell.b.add(cell.recur(states[0], 0, 1), cell.projected))};
 }
 
 /// The gates are update, reset and candidate.
-Values gru_step(const Cell& cell, const Values& states) {
+Values gru_step(const Moment& cell, const Values& states) {
   Builder& b = cell.b;
   const Value state = states[0];
   const bool resets_late = cell.call.flag("linear_before_reset");
@@ -149,7 +151,7 @@ Values gru_step(const Cell& cell, const Values& states) {
 }
 
 /// The gates are input, output, forget and candidate.
-Values lstm_step(const Cell& cell, const Values& states) {
+Values lstm_step(const Moment& cell, const Values& states) {
   Builder& b = cell.b;
   const Value sums = b.add(cell.recur(states[0], 0, 4), cell.projected);
   const auto gate = [&](int i, Value memory) {
@@ -185,7 +187,35 @@ Value project(Builder& b, const Call& call, Value x, Dim hidden) {
   return b.reshape(sums, {x.dim(0), x.dim(1), directions, width});
 }
 
-Results recurrent(Builder& b, const Call& call, const Recurrence& kind) {
+/// Whether a Recurrence has this cell.
+bool is_usual(const Call& call, const Kind& kind, std::span<const Activation> activations) {
+  const auto is_same = [](const Activation& own, std::string_view usual) { return own.name == usual; };
+  return std::ranges::equal(activations.first(kind.activations.size()), kind.activations, is_same) &&
+         !call.has("clip") && !call.flag("input_forget") && !call.has_input(4) && !call.has_input(7) &&
+         (kind.cell != Cell::Gru || call.flag("linear_before_reset"));
+}
+
+/// The last states, and then the outputs in the order in which they were made.
+Values run_usual(Builder& b, const Call& call, Cell cell, int64_t direction, Value given,
+                 const Values& initial) {
+  const Dim length = given.dim(0), batch = given.dim(1), width = given.dim(2), hidden = initial[0].dim(1);
+  const auto own = [&](size_t input) {
+    return widen(b, remove_axes(b, b.slice(call.input(input), 0, direction, 1), {0}));
+  };
+  const Value bias = cell == Cell::Gru && call.has_input(3)
+                         ? pad_axis(b, b.slice(own(3), 0, 5 * hidden, hidden), 0, 2 * hidden, 0, 0)
+                         : b.full({given.dtype(), {width}}, 0);
+  const Value first = b.concat(initial, 1);
+  const Value all = b.make(Recurrence{cell}, {given, b.reshape(own(2), {width, hidden}), first, bias});
+  // There may be no time at all.
+  const Value last = b.slice(b.concat({b.reshape(first, {1, batch, first.dim(1)}), all}, 0), 0, length, 1);
+  Values results;
+  for (int64_t i = 0; i < std::ssize(initial); ++i) results.push_back(b.slice(last, 2, i * hidden, hidden));
+  results.push_back(b.cast(b.slice(all, 2, 0, hidden), call.input(0).dtype()));
+  return results;
+}
+
+Results recurrent(Builder& b, const Call& call, const Kind& kind) {
   const std::string_view way = call.choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = way == "bidirectional" ? 2 : 1;
   const bool is_batch_first = call.flag("layout");
@@ -218,11 +248,14 @@ Results recurrent(Builder& b, const Call& call, const Recurrence& kind) {
       initial[i] = widen(
           b, b.reshape(b.slice(b.transpose(call.input(5 + i), swap), 0, direction, 1), {batch, hidden}));
     }
+    const auto own_activations = std::span(activations).subspan(direction * kind.activations.size());
+    const auto in_own_order = [&](Value all) {
+      return is_backward ? b.slice(all, 0, length - 1, length, -1) : all;
+    };
     // A sequence shorter than the rest keeps its state, and gives zeros, at the times that it lacks.
     const auto fill = [&](Builder& inner, Draft& body, Value number, const Values& states) {
       const Value time = is_backward ? inner.sub(inner.dim_value(length - 1), number) : number;
       const Value now = inner.slice(inner.gather(body.use(projected), 0, {time}), 1, direction, 1);
-      const auto own_activations = std::span(activations).subspan(direction * kind.activations.size());
       Trip trip = {kind.step(
           {inner, body, call, direction, hidden, own_activations, inner.reshape(now, {batch, width})},
           states)};
@@ -236,12 +269,16 @@ Results recurrent(Builder& b, const Call& call, const Recurrence& kind) {
       if (call.wants_output(0)) trip.stacked = {inner.cast(output, x.dtype())};
       return trip;
     };
-    const Values results = repeat(b, call.draft, length, initial, fill);
+    const Values results =
+        is_usual(call, kind, own_activations)
+            ? run_usual(b, call, kind.cell, direction,
+                        in_own_order(b.reshape(b.slice(projected, 2, direction, 1), {length, batch, width})),
+                        initial)
+            : repeat(b, call.draft, length, initial, fill);
     for (int64_t i = 0; i < kind.states; ++i)
       parts[1 + i].push_back(b.reshape(b.cast(results[i], x.dtype()), {1, batch, hidden}));
     if (!call.wants_output(0)) continue;
-    const Value in_order = is_backward ? b.slice(results.back(), 0, length - 1, length, -1) : results.back();
-    parts[0].push_back(b.reshape(in_order, {length, 1, batch, hidden}));
+    parts[0].push_back(b.reshape(in_own_order(results.back()), {length, 1, batch, hidden}));
   }
 
   Values results = {Value()};
@@ -252,12 +289,14 @@ Results recurrent(Builder& b, const Call& call, const Recurrence& kind) {
   return results;
 }
 
-Results rnn(Builder& b, const Call& call) { return recurrent(b, call, {1, 1, {"Tanh"}, rnn_step}); }
+Results rnn(Builder& b, const Call& call) {
+  return recurrent(b, call, {Cell::Rnn, 1, 1, {"tanh"}, rnn_step});
+}
 Results gru(Builder& b, const Call& call) {
-  return recurrent(b, call, {3, 1, {"Sigmoid", "Tanh"}, gru_step});
+  return recurrent(b, call, {Cell::Gru, 3, 1, {"sigmoid", "tanh"}, gru_step});
 }
 Results lstm(Builder& b, const Call& call) {
-  return recurrent(b, call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
+  return recurrent(b, call, {Cell::Lstm, 4, 2, {"sigmoid", "tanh", "tanh"}, lstm_step});
 }
 
 }  // namespace

@@ -78,7 +78,11 @@ class Model {
     const double b_bytes = steps * shape_.columns * 128 / (p_.keeps_b ? layout_.rounds() : 1);
     const double from_cache = (a_bytes * fill + b_bytes / (is_pair() ? 2 : 1)) * all_tiles() / turns_;
     const double laps = std::max(copies / p_.a_slots.value, p_.keeps_b ? 0 : steps / p_.b_slots.value);
-    return overlapped({multiplying, steps * (step_ns + preparing) / sharers_,
+    // The copy engine is slow on a row that ends early, and slower if that is within a sector.
+    const int64_t tail = byte_size(sizes_.dtype, sizes_.channels * sizes_.groups) % 128;
+    const double short_rows =
+        tail == 0 ? 0 : copies / p_.chunks.value * layout_.a.rows * (tail % 32 == 0 ? 2.2 : 6.5);
+    return overlapped({multiplying, short_rows, steps * (step_ns + preparing) / sharers_,
                        (a_bytes + b_bytes) / ingest_rate, from_cache / (cache_rate * gpu_.multiprocessors),
                        laps * refill_ns / sharers_});
   }

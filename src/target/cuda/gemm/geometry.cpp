@@ -48,7 +48,7 @@ Geometry<Dim> of_product(const MatMulProblem& product) {
 void merge_narrow_taps(Geometry<Dim>& g) {
   Axis<Dim>& x = g.x;
   const bool is_one_run = x.pitch == g.channels && x.dilation == 1 && x.pad_before == 0 && x.pad_after == 0;
-  if (x.taps == 1 || !is_one_run || byte_size(g.dtype, g.channels) > 32) return;
+  if (x.taps == 1 || !is_one_run || 64 % byte_size(g.dtype, g.channels) != 0) return;
   g.weights.channels_of_tap = g.channels;
   g.channels *= x.taps;
   x.size = x.size - (x.taps - 1);

@@ -87,11 +87,6 @@ std::unique_ptr<Launch> make_launch(const Gpu& gpu, std::shared_ptr<const Functi
         .period = device::Divisor::of(load.period == 0 ? INT32_MAX : value(load.period))};
     launch->operands.push_back(place(load));
   }
-  if (const char* text = getenv("X_PREFETCH"); text && layout.rounds() == 1) {
-    p.prefetched_steps =
-        std::min<int64_t>(layout.steps(), (int64_t{atoi(text)} << 20) /
-                                              (int64_t{p.packed_columns} * 128 * layout.tiling.splits));
-  }
   return launch;
 }
 

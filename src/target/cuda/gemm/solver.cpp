@@ -125,7 +125,7 @@ class GemmSolver final : public Solver {
   }
 
   std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
-    const size_t most = effort == Effort::Tune ? (getenv("X_MOST") ? atoi(getenv("X_MOST")) : 16) : 3;
+    const size_t most = effort == Effort::Tune ? 16 : 3;
     const std::vector<Rated> all = rated(problem);
     std::vector<std::string> texts;
     // The first is the default.

@@ -197,15 +197,6 @@ class Gemm {
     }
   }
 
-  /// The steps that the ring has no room for yet. The tiles of one column share them out.
-  FERRULE_DEVICE void prefetch_b() const {
-    const Tile tile = tile_at(first_tile());
-    const int step = p.b_slots.value + thread_index() * p.row_tiles + tile.row / (Shape.rows() << is_pair);
-    const int copy = first_copy() + step / shifts;
-    if (step < p.prefetched_steps && copy < end_copy())
-      prefetch_bytes(b_of(tile, copy, step % shifts), b_bytes(tile));
-  }
-
   // The consumers.
 
   static FERRULE_DEVICE int lane() { return thread_index() % warp_size; }
@@ -223,7 +214,6 @@ class Gemm {
   }
 
   FERRULE_DEVICE void consume(int team, int warp) const {
-    if (p.prefetched_steps > 0) prefetch_b();
     Ring a, b;
     const auto skip_tile = [&] { skip(a, p.copies, p.a_slots), skip(b, p.copies * shifts, p.b_slots); };
     if (team == 1) skip_tile();
@@ -384,8 +374,8 @@ class Gemm {
       const Vector sum = vector_of(sums, v / own_rows, v % own_rows);
       FERRULE_UNROLL
       for (int e = 0; e < lanes; e += 4)
-        send(owner(sent), inbox(sent, distance, e / 4), {sum[e], sum[e + 1], sum[e + 2], sum[e + 3]},
-             inbox_full());
+        send(owner(sent), inbox(sent, distance, e / 4),
+             Vec<f32, 4>{sum[e], sum[e + 1], sum[e + 2], sum[e + 3]}, inbox_full());
     }
     wait(inbox_full(), 0);
   }

@@ -95,8 +95,6 @@ struct GemmParams {
   bool keeps_b;
   bool reuses_slots, inbox_overlaps_slots;
   int inbox, scratch;
-  /// Of the first tile's B, asked into the cache while the kernel before still runs.
-  int prefetched_steps;
 
   GemmOperand operands[most_operands];
 };

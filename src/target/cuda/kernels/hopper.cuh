@@ -128,14 +128,10 @@ FERRULE_DEVICE void publish_shared_writes() { asm volatile("fence.proxy.async.sh
 
 FERRULE_DEVICE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-/// Into the L2 cache. As in the copies, addresses and sizes are multiples of 16.
-FERRULE_DEVICE void prefetch_bytes(const void* from, u32 bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-}
-
 #define FERRULE_BULK(kind, mode) \
   "cp.async.bulk" kind ".shared::cluster.global" mode ".mbarrier::complete_tx::bytes"
 
+/// Addresses and sizes are multiples of 16.
 FERRULE_DEVICE void copy_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
   asm volatile(FERRULE_BULK("", "") " [%0], [%1], %2, [%3];" ::"r"(to), "l"(from), "r"(bytes),
                "r"(done.address)
@@ -175,6 +171,12 @@ FERRULE_DEVICE void copy_pixels(Shared to, const TensorMap& map, Vec<i32, 4> at,
 #undef FERRULE_BULK
 
 /// From registers to any block of the cluster.
+FERRULE_DEVICE void send(int rank, Shared to, f32 value, Barrier done) {
+  asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 [%0], %2, [%1];" ::"r"(
+                   in_block(rank, to)),
+               "r"(in_block(rank, done.address)), "f"(value)
+               : "memory");
+}
 FERRULE_DEVICE void send(int rank, Shared to, Vec<f32, 4> value, Barrier done) {
   asm volatile(
       "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%2, %3, %4, %5}, [%1];" ::"r"(

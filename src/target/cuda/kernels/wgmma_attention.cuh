@@ -82,11 +82,12 @@ class WgmmaAttention {
 
   // The producer.
 
+  /// Past the end it repeats the last, so that no branch keeps loads apart.
   FERRULE_DEVICE f32 bias_at(Item item, int key) const {
     if constexpr (has_bias) {
       const Bias* row =
           static_cast<const Bias*>(p.bias) + item.batch * p.bias_batch + item.head * p.bias_head;
-      if (key < p.keys) return convert<f32>(row[key]);
+      return convert<f32>(row[min(key, p.keys - 1)]);
     }
     return 0;
   }
@@ -96,10 +97,13 @@ class WgmmaAttention {
     if constexpr (has_bias) {
       int last = 0;
       bool has_ordinary = false;
-      for (int key = lane(); key < p.keys; key += warp_size) {
-        const f32 bias = bias_at(item, key);
-        has_ordinary |= bias > -1000;
-        if (!(bias <= p.dead_bias)) last = key;
+      for (int first = lane(); first < p.keys; first += 4 * warp_size) {
+        const auto biases = each_lane<4>([&](int i) { return bias_at(item, first + i * warp_size); });
+        FERRULE_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          has_ordinary |= biases[i] > -1000;
+          if (!(biases[i] <= p.dead_bias)) last = min(first + i * warp_size, p.keys - 1);
+        }
       }
       FERRULE_UNROLL
       for (int mask = 1; mask < warp_size; mask *= 2) last = max(last, shuffle_xor(last, mask));
@@ -112,12 +116,13 @@ class WgmmaAttention {
   /// The bias is stored over the scale, so that it adds to raw scores.
   FERRULE_DEVICE bool store_bias(Item item, int first_key, int slot) const {
     bool is_needed = false;
+    const auto biases =
+        each_lane<keys / warp_size>([&](int i) { return bias_at(item, first_key + i * warp_size + lane()); });
     FERRULE_UNROLL
-    for (int key = lane(); has_bias && key < keys; key += warp_size) {
-      const f32 bias = bias_at(item, first_key + key);
-      shared_at<f32>(bias_of(slot) + 4 * key) =
-          bias == minus_infinity() ? bias : math::max(bias * fast_reciprocal(p.scale), -3e38F);
-      is_needed |= bias != 0;
+    for (int i = 0; has_bias && i < keys / warp_size; ++i) {
+      shared_at<f32>(bias_of(slot) + 4 * (i * warp_size + lane())) =
+          biases[i] == minus_infinity() ? biases[i] : math::max(biases[i] * fast_reciprocal(p.scale), -3e38F);
+      is_needed |= biases[i] != 0;
     }
     return has_bias && warp_any(is_needed);
   }

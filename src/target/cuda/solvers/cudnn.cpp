@@ -210,7 +210,9 @@ class CudnnSolver final : public Solver {
   std::string_view name() const override { return entry_.name; }
   std::string library() const override { return library_version("cuDNN", cudnn::version()); }
   bool is_last_resort(const Problem& problem) const override {
-    return entry_.family != Family::ImplicitGemm || problem.as<ConvProblem>()->is_depthwise();
+    // It would transpose a channels-first input, which the step before does for nothing.
+    const ConvProblem& conv = *problem.as<ConvProblem>();
+    return entry_.family != Family::ImplicitGemm || conv.is_depthwise() || !conv.x.is_dense();
   }
 
   std::optional<std::string> refusal(const Problem& problem) const override {

@@ -23,6 +23,7 @@ std::unique_ptr<Solver> make_attention_solver(Gpu& gpu);
 
 // For sm_90 alone.
 
+std::unique_ptr<Solver> make_recurrence_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_wgmma_attention_solver(Gpu& gpu);
 /// Of products and of convolutions.
 std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu);

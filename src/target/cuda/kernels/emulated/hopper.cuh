@@ -108,9 +108,6 @@ inline void wait(Barrier barrier, u32 parity) {
 
 inline void publish_shared_writes() {}
 inline void prefetch(const TensorMap&) {}
-inline void prefetch_bytes(const void* from, u32 bytes) {
-  static_cast<const volatile char*>(from)[0], static_cast<const volatile char*>(from)[bytes - 1];
-}
 
 inline void copy_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
   emulated::copy_bytes(cluster_rank(), to, from, bytes, done);
@@ -147,8 +144,10 @@ inline void copy_pixels(Shared to, const TensorMap& map, Vec<i32, 4> at, int rig
   });
 }
 
-inline void send(int rank, Shared to, Vec<f32, 4> value, Barrier done) {
-  emulated::copy_bytes(rank, to, &value, sizeof(value), done);
+template <class Value>
+void send(int rank, Shared to, Value value, Barrier done) {
+  *reinterpret_cast<Value*>(emulated::shared_of(rank, to, sizeof(value))) = value;
+  emulated::count(rank, done, 0, sizeof(value));
 }
 
 }  // namespace ferrule::device
