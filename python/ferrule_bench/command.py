@@ -5,7 +5,6 @@ import json
 import re
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from ferrule_bench.errors import RowError, UsageError
 from ferrule_bench.generate import Array, InputSet
 from ferrule_bench.machine import Finished, Machine
 
-LIBRARIES = ("cuDNN", "cuBLASLt", "NVRTC", "oneDNN")
+LIBRARIES = {"gpu": ["CUDA", "NVRTC", "cuBLASLt", "cuDNN"], "cpu": ["oneDNN"]}
 
 
 def map_arrays(folder: Path, stem: str) -> list[Array]:
@@ -90,15 +89,15 @@ class Ferrule:
             raise UsageError(f"{self.binary} is not the ferrule command")
         return match[1], match[2].replace("CPU", processor_name(), 1)
 
-    def versions(self) -> dict[str, str]:
+    def versions(self, target: str) -> dict[str, str]:
         """Of the command, of the libraries that it loads, and of the checkout that it lies in."""
         versions = {"ferrule": self.call("--version").stdout.split()[-1]}
         try:
             findings = self.call("doctor").stdout
         except RowError as error:  # It has found something to mend.
             findings = str(error)
-        for library in LIBRARIES:
-            if match := re.search(rf"\b{library}\W+(\d+(\.\d+)+)", findings):
+        for library in LIBRARIES[target]:
+            if match := re.search(rf"^ *ok .*\b{library}\b.*?(\d+(\.\d+)+)", findings, re.M):
                 versions[library] = match[1]
         return versions | ({"commit": commit} if (commit := commit_around(self.binary)) else {})
 
@@ -112,7 +111,7 @@ def commit_around(binary: Path) -> str:
     """Empty for an installed command, even if its environment lies in some repository."""
     if not (binary.parents[1] / "CMakeCache.txt").exists():
         return ""
-    words: Sequence[str] = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
+    words = ["git", "describe", "--always", "--dirty", "--exclude=*", "--abbrev=12"]
     try:
         return subprocess.run(words, cwd=binary.parent, capture_output=True, text=True).stdout.strip()
     except FileNotFoundError:

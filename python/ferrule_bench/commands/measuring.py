@@ -57,7 +57,7 @@ def contender(ferrule: Ferrule, path: Path | None, update: bool, commit: str | N
             if update:
                 require_same_device(earlier, results)
                 results = earlier
-    versions = ferrule.versions() | ({"commit": commit} if commit else {})
+    versions = ferrule.versions(results.target) | ({"commit": commit} if commit else {})
     return Contender(ferrule, versions, Sheet(results, path, keeps_listings=update))
 
 

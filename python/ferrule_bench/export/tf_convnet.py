@@ -1,5 +1,6 @@
 """Repeats a PyTorch classifier's operators in TensorFlow, channels last, as TF-Slim would write them."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -123,9 +124,10 @@ def translate(
     """It covers what the zoo's classifiers use, and the accuracy check shows that the twins agree."""
     translator = Translator(variable)
     translator.twins[example] = image
-    for layer in model.modules():
-        if isinstance(layer, Conv2dSame | MaxPool2dSame | AvgPool2dSame):
-            layer.register_forward_pre_hook(translator.enter_layer)
-            layer.register_forward_hook(translator.leave_layer)
-    with torch.inference_mode(), translator:  # In this mode operators arrive whole.
-        return translator.twins[model(example)]
+    with contextlib.ExitStack() as hooks:
+        for layer in model.modules():
+            if isinstance(layer, Conv2dSame | MaxPool2dSame | AvgPool2dSame):
+                hooks.enter_context(layer.register_forward_pre_hook(translator.enter_layer))
+                hooks.enter_context(layer.register_forward_hook(translator.leave_layer))
+        with torch.inference_mode(), translator:  # In this mode operators arrive whole.
+            return translator.twins[model(example)]
