@@ -1,13 +1,15 @@
 find_package(Threads REQUIRED)
 find_package(OpenMP REQUIRED)
 
+set(missing_packages "")
 function(ferrule_require_header header package)
   string(MAKE_C_IDENTIFIER "FERRULE_HEADER_${header}" variable)
   find_path(${variable} ${header})
-  if(NOT ${variable})
-    message(FATAL_ERROR "${header} is missing. Run `make setup`, or: apt-get install ${package}")
+  if(${variable})
+    include_directories(SYSTEM ${${variable}})
+  else()
+    set(missing_packages "${missing_packages} ${package}" PARENT_SCOPE)
   endif()
-  include_directories(SYSTEM ${${variable}})
 endfunction()
 
 ferrule_require_header(fmt/core.h libfmt-dev)
@@ -16,6 +18,12 @@ ferrule_require_header(protozero/pbf_reader.hpp libprotozero-dev)
 ferrule_require_header(CLI/CLI.hpp libcli11-dev)
 ferrule_require_header(nlohmann/json.hpp nlohmann-json3-dev)
 ferrule_require_header(sqlite3.h libsqlite3-dev)
+ferrule_require_header(hwy/highway.h libhwy-dev)
+if(missing_packages)
+  # The leading space keeps CMake from wrapping the line.
+  message(FATAL_ERROR "Install these Debian packages, or your system's equivalents, then try again:\n"
+                      " apt-get install${missing_packages}")
+endif()
 # The archive where there is one, so that the command runs on a machine without SQLite.
 find_library(FERRULE_SQLITE NAMES libsqlite3.a sqlite3 REQUIRED)
 

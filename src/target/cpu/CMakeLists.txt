@@ -1,4 +1,3 @@
-ferrule_require_header(hwy/highway.h libhwy-dev)
 ferrule_layer(target/cpu conv target_ref)
 
 if(NOT FERRULE_ONEDNN)
