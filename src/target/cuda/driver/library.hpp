@@ -8,8 +8,8 @@ namespace ferrule::cuda {
 /// A library stays loaded for the life of the process.
 class SharedLibrary {
  public:
-  /// Looks for `file`, such as "libnvrtc.so.13", on the loader's path, then in $CUDA_HOME, /usr/local/cuda
-  /// and the toolkit of the build. If it is in none, an InputError says that `what` is missing.
+  /// Looks for `file`, such as "libnvrtc.so.13", in the process, in NVIDIA's wheels, on the loader's path, in
+  /// $CUDA_HOME, /usr/local/cuda and the build's toolkit. Else an InputError says that `what` is missing.
   SharedLibrary(const std::string& file, const std::string& what);
 
   /// A missing function is an InputError.
