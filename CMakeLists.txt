@@ -3,6 +3,7 @@ project(Ferrule VERSION 0.1.0 LANGUAGES CXX)
 
 option(FERRULE_CUDA "Build the GPU target if the CUDA toolkit is found" ON)
 option(FERRULE_ONEDNN "Use oneDNN for contractions on the CPU" ON)
+option(FERRULE_PYTHON "Build the Python package if nanobind is found" ON)
 option(FERRULE_TESTS "Build the tests" ON)
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
 
@@ -18,6 +19,12 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+# pip uses no preset, so it gets the preset's ccache here.
+find_program(FERRULE_CCACHE ccache)
+if(SKBUILD AND FERRULE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${FERRULE_CCACHE})
+endif()
+
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${FERRULE_WERROR}>:-Werror>)
 # g++ 12 reports overlaps inside std::string's operator+ that cannot happen.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
@@ -29,6 +36,9 @@ include(cmake/source_digest.cmake)
 
 add_subdirectory(src)
 include(cmake/install.cmake)
+if(FERRULE_PYTHON)
+  add_subdirectory(python)
+endif()
 if(FERRULE_TESTS)
   enable_testing()
   add_subdirectory(tests)

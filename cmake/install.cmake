@@ -21,6 +21,8 @@ if(TARGET ferrule_onednn)
   if(NOT onednn_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
     file(REAL_PATH ${onednn} onednn)
     install(FILES ${onednn} DESTINATION ${private_libraries} RENAME libdnnl.so.3 COMPONENT runtime)
+    # Its licence must travel with it.
+    install(DIRECTORY ${onednn_folder}/../share/doc/onednn TYPE DOC COMPONENT runtime OPTIONAL)
   endif()
 endif()
 

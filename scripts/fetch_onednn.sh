@@ -13,6 +13,8 @@ trap 'rm -rf "$work"' EXIT
 
 echo "Fetching oneDNN"
 python=python3
+# Within `pip install`, this would hide pip.
+unset PYTHONPATH
 # Debian's Python has pip only inside a virtual environment.
 if ! $python -c 'import pip' 2>/dev/null; then
   $python -m venv "$work/venv"

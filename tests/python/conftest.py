@@ -14,6 +14,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("FERRULE_TEST_BINARY", ROOT / "build/bin/ferrule")).resolve()
+sys.path.insert(0, str(BINARY.parents[1] / "python"))
 sys.path.append(str(ROOT / "python"))  # For ferrule_bench. Last, so that it hides no built package.
 CONFIG_HOMES = tempfile.TemporaryDirectory(prefix="ferrule-test-")
 

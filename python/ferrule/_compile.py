@@ -1,0 +1,65 @@
+from typing import Any, Literal, Protocol, TypeAlias
+
+from ferrule import _core, _options
+from ferrule._options import Path, Shapes
+from ferrule._program import Program
+
+Target: TypeAlias = Literal["gpu", "cpu", "ref"]
+
+
+class Message(Protocol):
+    """Such as an `onnx.ModelProto`."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+def compile(
+    model: Path | bytes | Message,
+    *,
+    target: Target | None = None,
+    precision: Literal["fp32", "fp16", "bf16"] | None = None,
+    shapes: Shapes | None = None,
+    threads: int | None = None,
+    fast_math: bool = True,
+    exhaustive_tune: bool = False,
+) -> Program:
+    """Compiles an ONNX model or a frozen TensorFlow graph. Ctrl-C stops it.
+
+    Args:
+        model: A path, the file's bytes, or an `onnx.ModelProto`.
+        target: By default the GPU if there is one, and else the CPU.
+        precision: The type to which float work is narrowed. Inputs and outputs keep theirs.
+        shapes: By an input's name, its axes; by a dimension's name, a size or a `range`. An axis is a
+            size, a `range`, a name or None. What the model leaves open stays open unless it is settled here.
+        threads: For compiling, and for each run on the CPU. By default all cores.
+        fast_math: Allows TF32 contractions and quicker approximations.
+        exhaustive_tune: Times every configuration of each contraction that has not been tuned yet.
+    """
+    options = _core.Options()
+    _options.set_precision(options, precision)
+    _options.set_shapes(options, {} if shapes is None else shapes)
+    _options.set_threads(options, threads)
+    _options.set_target(options, target)
+    # A saved program keeps its own settings but for those that are given.
+    if not fast_math:
+        options.set_fast_math(0)
+    if exhaustive_tune:
+        options.set_exhaustive_tune(1)
+    return Program(open_model(model, options))
+
+
+def load(file: Path | bytes, *, target: Target | None = None, threads: int | None = None) -> Program:
+    """Loads what `Program.save` or `ferrule compile -o` wrote. Such a file contains executable code."""
+    options = _core.Options()
+    options.set_format(_options.FORMATS["saved"])
+    _options.set_threads(options, threads)
+    _options.set_target(options, target)
+    return Program(open_model(file, options))
+
+
+def open_model(model: Any, options: _core.Options) -> _core.Program:
+    if hasattr(model, "SerializeToString"):
+        model = model.SerializeToString()
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _core.compile_bytes(bytes(model), options)
+    return _core.compile_file(_options.encoded_path(model), options)
