@@ -1,5 +1,6 @@
 // The Direct family: a convolution as one region.
 #include <algorithm>
+#include <cstring>
 
 #include "conv/regions.hpp"
 #include "conv/staged_solver.hpp"
@@ -115,6 +116,23 @@ Region unrolled(const ConvProblem& conv, const Tile& tile) {
   return make_region(builder, outer);
 }
 
+/// Constant filters [K, taps] as [taps, K], so that a vector of channels is one load. Points the view at
+/// that.
+std::optional<Packing> put_channels_last(View& w) {
+  if (!w.is_constant || !w.is_dense() || !is_static(w.shape) || w.offset != 0) return std::nullopt;
+  const int64_t filters = w.shape[0].value(), taps = product(spatial(w.shape)).value(),
+                bytes = byte_size(w.dtype);
+  for (Dim& stride : w.strides) stride *= filters;
+  w.strides[0] = 1;
+  return Packing{format("{} filters of {} taps, transposed", filters, taps), filters * taps * bytes,
+                 [=](const Tensor& constant, void* packed) {
+                   for (int64_t i = 0; i < filters * taps; ++i) {
+                     std::memcpy(static_cast<std::byte*>(packed) + (i % taps * filters + i / taps) * bytes,
+                                 constant.data() + i * bytes, bytes);
+                   }
+                 }};
+}
+
 class DepthwiseSolver final : public StagedSolver {
  public:
   using StagedSolver::StagedSolver;
@@ -145,12 +163,18 @@ class DepthwiseSolver final : public StagedSolver {
   }
 
   Recipe recipe(const ConvProblem& conv, bool fast_math, const std::string& variant) const override {
-    for (const Tile& tile : ranked_tiles(conv)) {
-      if (variant.empty() || variant == name_of(tile)) {
-        return one_region(unrolled(conv, tile), fast_math, "tile " + name_of(tile));
-      }
-    }
-    return looped(conv, fast_math);
+    const std::vector<Tile> tiles = ranked_tiles(conv);
+    const auto tile = variant.empty()
+                          ? tiles.begin()
+                          : std::ranges::find(tiles, variant, [](const Tile& t) { return name_of(t); });
+    ConvProblem packed = conv;
+    std::optional<Packing> weights =
+        conv.input(0).strides.back() == 1 ? put_channels_last(packed.w) : std::nullopt;
+    Recipe recipe = tile == tiles.end()
+                        ? looped(packed, fast_math)
+                        : one_region(unrolled(packed, *tile), fast_math, "tile " + name_of(*tile));
+    recipe.weights = std::move(weights);
+    return recipe;
   }
 
   std::vector<Tile> ranked_tiles(const ConvProblem& conv) const {

@@ -24,6 +24,7 @@ struct StagedLaunch final : Launch {
   /// Where each temporary starts, and where the last one ends.
   Ints offsets = {0};
   std::string description;
+  std::optional<Packing> weights;
 
   void issue(Queue& queue, const Arguments& arguments) const override {
     auto* const workspace = static_cast<std::byte*>(arguments.workspace);
@@ -55,6 +56,7 @@ struct StagedLaunch final : Launch {
   }
 
   std::optional<Packing> packing(int input) const override {
+    if (input == 1 && weights) return weights;
     const Buffer wanted = input == 0 ? Buffer::Input0 : Buffer::Input1;
     for (const BoundStage& stage : stages) {
       const auto slot = input < 2 ? std::ranges::find(stage.inputs, wanted) - stage.inputs.begin() : input;
@@ -119,6 +121,7 @@ class StagedKernel final : public Kernel {
 
   std::unique_ptr<Launch> bind(const Bindings& bindings) const override {
     auto launch = std::make_unique<StagedLaunch>();
+    launch->weights = recipe_.weights;
     Ints& offsets = launch->offsets;
     for (const Type& type : recipe_.temporaries) {
       const int64_t bytes = byte_size(type.dtype, type.size().evaluate(bindings));

@@ -26,6 +26,8 @@ struct Recipe {
   Dims slices = {};
   /// Leads the launch's `detail`.
   std::string detail = {};
+  /// The layout in which the stages expect input 1.
+  std::optional<Packing> weights = std::nullopt;
 
   Buffer add_temporary(Type type);
   /// The one stage that is a matrix product, or null.

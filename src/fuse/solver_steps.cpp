@@ -72,7 +72,10 @@ Task make_task(const Operands& operands, std::span<const Node* const> chain, boo
         ConvProblem{operands[0].view, operands[1].view, View::dense(contraction.output().type()),
                     contraction.attrs<Conv>(), epilogue.region};
   } else {
-    task.problem.work = MatMulProblem{operands[0].view, operands[1].view, epilogue.region};
+    const View& a = operands[0].view;
+    task.problem.work = MatMulProblem{a, operands[1].view, epilogue.region};
+    // One row takes as long as its weights take to read, so TF32 would round it for nothing.
+    if (a.dtype == DType::F32 && product(a.shape) == a.shape.back()) task.problem.fast_math = false;
   }
   return task;
 }

@@ -33,7 +33,7 @@ class CardFunction final : public Function {
   void launch(Queue& queue, const LaunchShape& shape, std::span<const std::byte> parameter) const override {
     std::array<CUlaunchAttribute, 2> attributes = {};
     unsigned count = 0;
-    if (starts_early_) {
+    if (starts_early_ && shape.may_start_early) {
       attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
       attributes[count++].value.programmaticStreamSerializationAllowed = 1;
     }

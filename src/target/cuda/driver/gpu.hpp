@@ -37,6 +37,9 @@ struct LaunchShape {
   unsigned shared_bytes = 0;
   /// How many neighbours along the grid's first axis run together and can reach each other. From sm_90 on.
   unsigned cluster = 1;
+  /// Blocks that start early crowd onto whichever multiprocessors the kernel before leaves free. A few blocks
+  /// with much to do lose more by that than they gain.
+  bool may_start_early = true;
 };
 
 /// A kernel that is loaded, or will be by the next `Gpu::compile_requested`.

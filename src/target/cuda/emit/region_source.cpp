@@ -38,7 +38,13 @@ class Emitter {
     emit_prologue();
     for (int round = 0; round <= std::ranges::max(rounds_); ++round) {
       for (int at = 0; at < size(); ++at) {
-        if (rounds_[at] == round && !in_row_[at] && body_[at].code != Code::Reduce) emit_instruction(at);
+        if (rounds_[at] != round || in_row_[at] || body_[at].code == Code::Reduce) continue;
+        if (starts_guarded_gather(at)) {
+          emit_guarded_gather(at);
+          at += 2;
+        } else {
+          emit_instruction(at);
+        }
       }
       emit_row_loop(round);
     }
@@ -116,12 +122,6 @@ class Emitter {
     return guards.empty() ? "true" : join(guards, " && ", [&](Dim guard) { return text(guard) + " >= 0"; });
   }
 
-  std::string guarded(const Instruction& load, const std::string& loaded, bool is_vector) {
-    return load.guards.empty()
-               ? loaded
-               : format("{} ? {} : {}()", condition(load.guards), loaded, type_text(load.dtype, is_vector));
-  }
-
   /// Where an access starts, if its lanes are one aligned vector under one condition.
   std::optional<Dim> vector_start(int at) const {
     const Instruction& access = body_[at];
@@ -136,12 +136,27 @@ class Emitter {
     return whole ? std::optional(start) : std::nullopt;
   }
 
+  std::string by_lanes(int at, const std::string& scalar) const {
+    return is_vector_[at] ? format("each_lane<{}>([&](int lane) {{ return {}; }})", lanes(), scalar) : scalar;
+  }
+
+  std::string load_text(int at) {
+    const Instruction& load = body_[at];
+    if (const auto start = is_vector_[at] ? vector_start(at) : std::nullopt) {
+      const std::string address = format("p.in{} + ({})", load.slot, text(*start));
+      return load.guards.empty()
+                 ? format("load<{}>({})", lanes(), address)
+                 : format("load_or_zeros<{}>({}, {})", lanes(), condition(load.guards), address);
+    }
+    const std::string element = format("p.in{}[{}]", load.slot, text(load.index));
+    return by_lanes(at, load.guards.empty()
+                            ? element
+                            : format("{} ? {} : {}()", condition(load.guards), element, name_of(load.dtype)));
+  }
+
   std::string expression(int at) {
     const Instruction& instruction = body_[at];
-    const auto by_lane = [&](const std::string& scalar) {
-      return is_vector_[at] ? format("each_lane<{}>([&](int lane) {{ return {}; }})", lanes(), scalar)
-                            : scalar;
-    };
+    const auto by_lane = [&](const std::string& scalar) { return by_lanes(at, scalar); };
     const auto operand = [&](int arg) { return is_vector_[at] ? as_vector(arg) : value(arg); };
     switch (instruction.code) {
       case Code::Literal: return literal_text(literal_value(instruction));
@@ -156,13 +171,7 @@ class Emitter {
       case Code::Lookup:
         return by_lane(format("I::lookup({}, {}, {}, p.fault)", lane_of(instruction.args[0]),
                               text(instruction.index.extent()), condition(instruction.guards)));
-      case Code::Load:
-        if (const auto start = is_vector_[at] ? vector_start(at) : std::nullopt) {
-          return guarded(instruction,
-                         format("load<{}>(p.in{} + ({}))", lanes(), instruction.slot, text(*start)), true);
-        }
-        return by_lane(
-            guarded(instruction, format("p.in{}[{}]", instruction.slot, text(instruction.index)), false));
+      case Code::Load: return load_text(at);
       default: FERRULE_UNREACHABLE();
     }
   }
@@ -218,6 +227,26 @@ class Emitter {
                        accumulates_vectors(at) ? as_vector(arg) : value(arg));
     }
     out_.line("{}{} = {};", held_[at] ? "" : "const auto ", value(at), expression(at));
+  }
+
+  /// Whether this loads an index, which the next instruction looks up and the one after loads through, all
+  /// for one part of a concat.
+  bool starts_guarded_gather(int at) const {
+    if (at + 2 >= size() || body_[at].guards.empty() || !region_.row.empty() || is_vector_[at]) return false;
+    const auto is = [&](int next, Code code) {
+      return body_[at + next].code == code && body_[at + next].guards == body_[at].guards;
+    };
+    return is(0, Code::Load) && is(1, Code::Lookup) && is(2, Code::Load);
+  }
+
+  /// Under one branch, so that a thread pays only for its own part.
+  void emit_guarded_gather(int first) {
+    out_.line("{} v{} = 0;", name_of(body_[first].dtype), first);
+    out_.line("Index v{} = 0;", first + 1);
+    out_.line("{} v{} = {{}};", type_text(body_[first + 2].dtype, is_vector_[first + 2]), first + 2);
+    out_.open(format("if ({})", condition(body_[first].guards)));
+    for (int at = first; at <= first + 2; ++at) out_.line("v{} = {};", at, expression(at));
+    out_.close();
   }
 
   /// The row's instructions that this round's loop must run.

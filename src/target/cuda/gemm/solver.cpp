@@ -79,7 +79,10 @@ class GemmKernel final : public Kernel {
     const Sizes sizes = sizes_of(work_.geometry, [&](Dim size) { return size.evaluate(bindings); });
     const std::vector<Rated> rated = rate(tilings_, sizes, work_, gpu_.properties());
     if (rated.empty()) throw Declined("no tiling fits these sizes");
-    return make_launch(gpu_, function_of(rated[0].layout.tiling), work_, rated[0].layout, bindings);
+    Layout layout = rated[0].layout;
+    if (getenv("X_SPREAD") && layout.blocks <= 132 && rated[0].ms * 1000 > atof(getenv("X_SPREAD")))
+      layout.shared_bytes = std::max(layout.shared_bytes, 115 << 10);
+    return make_launch(gpu_, function_of(layout.tiling), work_, layout, bindings);
   }
 
  private:

@@ -65,6 +65,12 @@ FERRULE_DEVICE Words<T, N> load_words_if(bool condition, const T* address) {
   return words;
 }
 
+template <int N, class T>
+FERRULE_DEVICE Vec<T, N> load_or_zeros(bool condition, const T* address) {
+  if constexpr (sizeof(Vec<T, N>) == 16) return bit_cast<Vec<T, N>>(load_words_if<N>(condition, address));
+  return condition ? load<N>(address) : Vec<T, N>();
+}
+
 /// A scalar or a vector.
 template <class T, class Value>
 FERRULE_DEVICE void store_where(bool condition, T* address, Value value) {

@@ -4,8 +4,8 @@
 // into a ring of slots that all groups read. Each group has 64 queries, whose scores and outputs stay in
 // registers. The groups drift apart by themselves, so that one's exponentials overlap another's products.
 //
-// The copying warp also reads the bias. It leaves out the keys at the end that a padding mask hides, and says
-// which slots have no bias to add.
+// Another warp runs ahead over the bias. It leaves out the keys at the end that a padding mask hides, and
+// says which slots have no bias to add.
 #pragma once
 
 #include "region.cuh"
@@ -21,6 +21,9 @@ class WgmmaAttention {
   static constexpr int columns = 64 * Shape.value_chunks();
   static constexpr int consumer_warps = 4 * Shape.groups;
   static constexpr bool has_bias = !Same<Bias, void>;
+
+  /// Exporters mask with -10,000 or less. Beside a key with an ordinary bias, such a one has no weight.
+  static constexpr f32 dead_bias = -9000, ordinary_bias = -1000;
 
   using Scores = f32[keys / 2];
   using Outputs = f32[columns / 2];
@@ -40,7 +43,8 @@ class WgmmaAttention {
   FERRULE_DEVICE void run() {
     allow_next_kernel();
     if (thread_index() < slots + query_slots) {
-      initialize(full()[thread_index()], 1);
+      initialize(full()[thread_index()], 2);
+      initialize(noted()[thread_index()], 1);
       initialize(free()[thread_index()], consumer_warps);
       publish_barriers();
     }
@@ -51,7 +55,8 @@ class WgmmaAttention {
       consume(warp);
     } else {
       if constexpr (Shape.groups > 1) lower_registers<Shape.groups == 2 ? 40 : 32>();
-      if (warp == consumer_warps) produce();
+      if (warp == consumer_warps && elect_one()) copy_rows();
+      if (warp == consumer_warps + 1) write_notes();
     }
   }
 
@@ -60,8 +65,10 @@ class WgmmaAttention {
 
   static FERRULE_DEVICE Barrier full() { return {shared_start()}; }
   static FERRULE_DEVICE Barrier free() { return full()[16]; }
+  /// Tells the copying warp that the note of an item's queries is there.
+  static FERRULE_DEVICE Barrier noted() { return free()[16]; }
   /// For queries, where their keys end. For keys, whether they have a bias.
-  static FERRULE_DEVICE int& note(int slot) { return shared_at<int>(free()[16].address + 4 * slot); }
+  static FERRULE_DEVICE int& note(int slot) { return shared_at<int>(noted()[16].address + 4 * slot); }
   static FERRULE_DEVICE Shared bias_of(int slot) { return shared_start() + Shape.header_bytes + 512 * slot; }
   static FERRULE_DEVICE Shared queries_in(int slot) {
     return bias_of(Shape.most_slots) + slot * Shape.query_bytes();
@@ -80,7 +87,7 @@ class WgmmaAttention {
             (p.query_blocks.value - 1 - index % p.query_blocks) * Shape.queries()};
   }
 
-  // The producer.
+  // The producers.
 
   /// Past the end it repeats the last, so that no branch keeps loads apart.
   FERRULE_DEVICE f32 bias_at(Item item, int key) const {
@@ -95,14 +102,16 @@ class WgmmaAttention {
   FERRULE_DEVICE int end_of_keys(Item item) const {
     int end = p.keys;
     if constexpr (has_bias) {
+      // Small problems wait for these loads, and their warps have registers to spare.
+      constexpr int at_once = Shape.groups == 1 ? 16 : 4;
       int last = 0;
       bool has_ordinary = false;
-      for (int first = lane(); first < p.keys; first += 4 * warp_size) {
-        const auto biases = each_lane<4>([&](int i) { return bias_at(item, first + i * warp_size); });
+      for (int first = lane(); first < p.keys; first += at_once * warp_size) {
+        const auto biases = each_lane<at_once>([&](int i) { return bias_at(item, first + i * warp_size); });
         FERRULE_UNROLL
-        for (int i = 0; i < 4; ++i) {
-          has_ordinary |= biases[i] > -1000;
-          if (!(biases[i] <= p.dead_bias)) last = min(first + i * warp_size, p.keys - 1);
+        for (int i = 0; i < at_once; ++i) {
+          has_ordinary |= biases[i] > ordinary_bias;
+          if (!(biases[i] <= dead_bias)) last = min(first + i * warp_size, p.keys - 1);
         }
       }
       FERRULE_UNROLL
@@ -127,34 +136,52 @@ class WgmmaAttention {
     return has_bias && warp_any(is_needed);
   }
 
-  static FERRULE_DEVICE void fill(int slot, int its_note, Shared to, const TensorMap& map, int chunks,
-                                  int rows, Vec<i32, 4> at) {
-    sync_warp();
-    if (!elect_one()) return;
-    note(slot) = its_note;
+  FERRULE_DEVICE void write_notes() const {
+    const auto publish = [](int slot, int its_note) {
+      sync_warp();
+      if (lane() != 0) return;
+      note(slot) = its_note;
+      arrive(full()[slot]);
+      if (slot >= slots) arrive(noted()[slot]);
+    };
+    if constexpr (has_bias) wait_for_previous_kernel();
+    Ring ring, query_ring;
+    for (int index = block_index(); index < p.items;
+         index += block_count(), query_ring.advance(query_slots)) {
+      const Item item = item_at(index);
+      const int end = end_of_keys(item);
+      wait(free()[slots + query_ring.slot], query_ring.phase ^ 1);
+      publish(slots + query_ring.slot, end);
+      for (int half = 0; half / 2 * keys < end; ++half, ring.advance(slots)) {
+        wait(free()[ring.slot], ring.phase ^ 1);
+        publish(ring.slot, half % 2 == 0 && store_bias(item, half / 2 * keys, ring.slot));
+      }
+    }
+  }
+
+  static FERRULE_DEVICE void fill(int slot, u32 phase, Shared to, const TensorMap& map, int chunks, int rows,
+                                  Vec<i32, 4> at) {
+    wait(free()[slot], phase ^ 1);
     arrive_and_announce(full()[slot], chunks * rows * row_bytes);
     for (int i = 0; i < chunks; ++i, at[0] += 64) copy_box(to + i * rows * row_bytes, map, at, full()[slot]);
   }
 
-  FERRULE_DEVICE void produce() const {
+  FERRULE_DEVICE void copy_rows() const {
     prefetch(p.q), prefetch(p.k), prefetch(p.v);
     wait_for_previous_kernel();
     Ring ring, query_ring;
     for (int index = block_index(); index < p.items;
          index += block_count(), query_ring.advance(query_slots)) {
       const Item item = item_at(index);
-      const int end = end_of_keys(item), key_head = item.head / p.heads_for_each_key_head;
-      wait(free()[slots + query_ring.slot], query_ring.phase ^ 1);
-      fill(slots + query_ring.slot, end, queries_in(query_ring.slot), p.q, Shape.head_chunks(),
-           Shape.queries(), {0, item.first_query, item.head, item.batch});
-      for (int key = 0; key < end; key += keys) {
-        wait(free()[ring.slot], ring.phase ^ 1);
-        fill(ring.slot, store_bias(item, key, ring.slot), rows_in(ring.slot), p.k, Shape.head_chunks(), keys,
-             {0, key, key_head, item.batch});
+      const int key_head = item.head / p.heads_for_each_key_head, own = slots + query_ring.slot;
+      fill(own, query_ring.phase, queries_in(query_ring.slot), p.q, Shape.head_chunks(), Shape.queries(),
+           {0, item.first_query, item.head, item.batch});
+      wait(noted()[own], query_ring.phase);
+      for (int key = 0, end = note(own); key < end; key += keys) {
+        const Vec<i32, 4> at = {0, key, key_head, item.batch};
+        fill(ring.slot, ring.phase, rows_in(ring.slot), p.k, Shape.head_chunks(), keys, at);
         ring.advance(slots);
-        wait(free()[ring.slot], ring.phase ^ 1);
-        fill(ring.slot, 0, rows_in(ring.slot), p.v, Shape.value_chunks(), keys,
-             {0, key, key_head, item.batch});
+        fill(ring.slot, ring.phase, rows_in(ring.slot), p.v, Shape.value_chunks(), keys, at);
         ring.advance(slots);
       }
     }

@@ -21,7 +21,7 @@ struct AttentionShape {
   /// At a time. Scores take half as many registers, and the outputs 32 for each chunk.
   constexpr int keys() const { return head_chunks() > 2 || value_chunks() > 2 ? 64 : 128; }
   constexpr int queries() const { return 64 * groups; }
-  constexpr int threads() const { return groups == 1 ? 160 : 128 * (groups + 1); }
+  constexpr int threads() const { return groups == 1 ? 192 : 128 * (groups + 1); }
 
   /// A lone group is for small problems, and leaves half of the shared memory to the next kernel.
   constexpr bool is_light() const { return groups == 1 && value_chunks() == 1 && head_chunks() == 1; }
@@ -49,8 +49,6 @@ struct WgmmaAttentionParams {
   int items, queries, keys;
   Divisor query_blocks, heads, heads_for_each_key_head;
   float scale;
-  /// Beside a key with an ordinary bias, one with no more than this has no weight.
-  float dead_bias;
 };
 
 }  // namespace ferrule::device

@@ -33,6 +33,8 @@ class Variant {
   Variant(Gpu& gpu, const Schedule& schedule, bool is_64_bit)
       : emitted_(emit_region(schedule, is_64_bit)),
         function_(gpu.request(emitted_.source)),
+        steps_(ceil_div(schedule.region.row_size(), schedule.team)),
+        few_blocks_(2 * gpu.properties().multiprocessors),
         description_(schedule.region.row.empty()
                          ? format("{} lanes", schedule.lanes())
                          : format("{} lanes {} rows, teams of {}", schedule.lanes(),
@@ -51,12 +53,18 @@ class Variant {
     launch->words.push_back(Word::fault());
     for (const Dim size : emitted_.sizes) launch->words.push_back(Word::number(size.evaluate(bindings)));
     launch->description = description_;
+    constexpr int long_row = 8;
+    launch->shape.may_start_early =
+        steps_.evaluate(bindings) < long_row || launch->shape.grid[0] > few_blocks_;
     return launch;
   }
 
  private:
   RegionSource emitted_;
   std::shared_ptr<const Function> function_;
+  /// Of each thread along its row.
+  Dim steps_;
+  int64_t few_blocks_;
   std::string description_;
 };
 

@@ -1,6 +1,5 @@
 // Offers kernels/wgmma_attention.cuh. Lengths and strides are arguments, so a kernel serves all sizes.
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "target/cuda/driver/tensor_map.hpp"
@@ -74,8 +73,7 @@ struct AttentionLaunch final : Launch {
 
 class AttentionKernel final : public Kernel {
  public:
-  AttentionKernel(Gpu& gpu, const Problem& problem)
-      : gpu_(gpu), problem_(*problem.as<AttentionProblem>()), fast_math_(problem.fast_math) {
+  AttentionKernel(Gpu& gpu, const AttentionProblem& problem) : gpu_(gpu), problem_(problem) {
     const Dims& q = problem_.q.shape;
     for (int groups = 1; groups <= most_groups(problem_); ++groups) {
       if (is_static(q) && groups != groups_for(evaluate(q))) continue;
@@ -125,9 +123,7 @@ class AttentionKernel final : public Kernel {
                       .query_blocks = Divisor::of(query_blocks),
                       .heads = Divisor::of(q[1]),
                       .heads_for_each_key_head = Divisor::of(q[1] / k[1]),
-                      .scale = static_cast<float>(problem_.attention.scale),
-                      // Exporters mask with -10,000 or with the type's lowest value.
-                      .dead_bias = fast_math_ ? -9000 : -HUGE_VALF};
+                      .scale = static_cast<float>(problem_.attention.scale)};
     return launch;
   }
 
@@ -138,7 +134,6 @@ class AttentionKernel final : public Kernel {
 
   Gpu& gpu_;
   AttentionProblem problem_;
-  bool fast_math_;
   /// By the number of groups.
   std::map<int, std::shared_ptr<const Function>> functions_;
 };
@@ -153,13 +148,14 @@ class AttentionSolver final : public Solver {
     const auto* work = problem.as<AttentionProblem>();
     if (work == nullptr) return "not attention";
     if (!is_narrow_float(work->q.dtype)) return "needs 16 bits";
+    if (!problem.fast_math) return "needs fast math, since it rounds the softmax to 16 bits";
     if (work->bias && !is_by_key(*work->bias)) return "needs a bias that is the same for all queries";
     if (!(work->attention.scale > 1e-6 && work->attention.scale <= 1)) return "needs a scale between 0 and 1";
     return objection_to_operands(*work);
   }
 
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
-    return std::make_unique<AttentionKernel>(gpu_, problem);
+    return std::make_unique<AttentionKernel>(gpu_, *problem.as<AttentionProblem>());
   }
 
  private:
