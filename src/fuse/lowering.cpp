@@ -43,9 +43,12 @@ Dims joined(Dims first, const Dims& second) {
 /// Throws Misfit.
 class Lowering {
  public:
-  Lowering(const Group& group, const Node* contraction) : group_(group), contraction_(contraction) {
-    const Dims& shape = (contraction != nullptr ? contraction : group.root)->output().shape();
+  Lowering(const Group& group, const Node* contraction, bool is_gated = false)
+      : group_(group), contraction_(contraction) {
+    Dims shape = (contraction != nullptr ? contraction : group.root)->output().shape();
+    if (is_gated) shape.back() = floor_div(shape.back(), 2);
     const Dims point = fresh_point(shape);
+    if (is_gated) halves_ = {point.back(), point.back() + shape.back()};
     region_.outer = variables_among(point);
     position_ = flatten(point, shape);
   }
@@ -75,7 +78,12 @@ class Lowering {
   int value_at(Value value, const Dims& point, const Dims& guards) {
     const Node& node = value.node();
     if (value.type().size() == 0) return builder_.literal(value.dtype(), 0);
-    if (&node == contraction_) return builder_.add({.code = Code::Result, .dtype = widened(value.dtype())});
+    if (&node == contraction_) {
+      const int half =
+          halves_.empty() ? 0 : static_cast<int>(std::ranges::find(halves_, point.back()) - halves_.begin());
+      if (half == 2) throw Misfit{{&node}};
+      return builder_.add({.code = Code::Result, .dtype = widened(value.dtype()), .slot = half});
+    }
     if (is_view(node)) return value_at(node.input(0), point_behind(node, point), guards);
     if (node.is<Iota>()) return builder_.index(point[0]);
     if (node.is<DimValue>()) return builder_.index(node.attrs<DimValue>().value);
@@ -249,6 +257,8 @@ class Lowering {
   RegionBuilder builder_;
   /// Where the root's point lies in its buffer.
   Dim position_;
+  /// The columns of a gated product that its epilogue reads.
+  Dims halves_;
   int next_id_ = 0;
   Dims lookups_;
   Values inputs_;
@@ -276,6 +286,14 @@ std::variant<Lowered, Misfit> lower_group(const Group& group) {
 
 Lowered lower_epilogue(const Group& group, const Node& contraction) {
   return Lowering(group, &contraction).lower();
+}
+
+std::optional<Lowered> lower_gated_epilogue(const Group& group, const Node& product) {
+  try {
+    return Lowering(group, &product, true).lower();
+  } catch (const Misfit&) {
+    return std::nullopt;
+  }
 }
 
 Lowered lower_prologue(const Group& group, const Node& source, int first_slot) {

@@ -38,6 +38,9 @@ std::variant<Lowered, Misfit> lower_group(const Group& group);
 /// The group's members are pointwise work on `contraction`. Its input slots follow the two operands'.
 Lowered lower_epilogue(const Group& group, const Node& contraction);
 
+/// The same for a GatedProblem, if the members read the product only at one column of each half.
+std::optional<Lowered> lower_gated_epilogue(const Group& group, const Node& product);
+
 /// The members are work on each channel of `source`, with constants. Its input slots start at `first_slot`.
 Lowered lower_prologue(const Group& group, const Node& source, int first_slot);
 

@@ -58,10 +58,33 @@ std::vector<const Node*> pointwise_chain(const Node& contraction,
   return chain;
 }
 
-Task make_task(const Operands& operands, std::span<const Node* const> chain, bool fast_math) {
+/// The chain's last value is read as two halves, whose own chains meet. Returns all the nodes, in order.
+std::optional<std::vector<const Node*>> through_gate(std::vector<const Node*> chain,
+                                                     const std::unordered_set<const Node*>& taken) {
+  const Value whole = chain.back()->output();
+  const std::vector<const Node*> halves = whole.users();
+  const auto is_half = [&](const Node* user) {
+    return user->is<Slice>() && user->output().dim(-1) * 2 == whole.dim(-1) &&
+           user->output().type().size() * 2 == whole.type().size() &&
+           user->attrs<Slice>().steps == Ints(whole.rank(), 1);
+  };
+  if (whole.is_graph_output() || halves.size() != 2 || !std::ranges::all_of(halves, is_half) ||
+      whole.dim(-1) != chain.front()->output().dim(-1)) {
+    return std::nullopt;
+  }
+  const std::vector<const Node*> first = pointwise_chain(*halves[0], taken),
+                                 second = pointwise_chain(*halves[1], taken);
+  const auto meeting = std::ranges::find_first_of(first, second);
+  if (meeting == first.end()) return std::nullopt;
+  chain.insert(chain.end(), first.begin(), meeting);
+  chain.insert(chain.end(), second.begin(), second.end());
+  while (chain.back()->is<Reshape>()) chain.pop_back();
+  return chain;
+}
+
+Task make_task(const Operands& operands, std::span<const Node* const> chain, const Lowered& epilogue,
+               bool fast_math) {
   const Node& contraction = *chain.front();
-  Lowered epilogue =
-      lower_epilogue({.root = chain.back(), .members = {chain.begin(), chain.end()}}, contraction);
   Task task = {.problem = {.fast_math = fast_math},
                .inputs = stored_values(operands),
                .outputs = {chain.back()->output()},
@@ -77,6 +100,25 @@ Task make_task(const Operands& operands, std::span<const Node* const> chain, boo
     // One row takes as long as its weights take to read, so TF32 would round it for nothing.
     if (a.dtype == DType::F32 && product(a.shape) == a.shape.back()) task.problem.fast_math = false;
   }
+  return task;
+}
+
+Group group_of(std::span<const Node* const> chain) {
+  return {.root = chain.back(), .members = {chain.begin(), chain.end()}};
+}
+
+Task make_task(const Operands& operands, std::span<const Node* const> chain, bool fast_math) {
+  return make_task(operands, chain, lower_epilogue(group_of(chain), *chain.front()), fast_math);
+}
+
+std::optional<Task> gated_task(const Operands& operands, const std::vector<const Node*>& chain,
+                               const std::unordered_set<const Node*>& taken, bool fast_math) {
+  const auto all = chain.front()->is<MatMul>() ? through_gate(chain, taken) : std::nullopt;
+  const std::optional<Lowered> epilogue =
+      all ? lower_gated_epilogue(group_of(*all), *chain.front()) : std::nullopt;
+  if (!epilogue) return std::nullopt;
+  Task task = make_task(operands, *all, *epilogue, fast_math);
+  task.problem.work = GatedProblem{*task.problem.as<MatMulProblem>()};
   return task;
 }
 
@@ -114,6 +156,9 @@ Task contraction_task(const Node& node, const std::unordered_set<const Node*>& t
   const std::vector<const Node*> chain = pointwise_chain(node, taken);
   const std::vector<Operands> choices = operand_choices(node);
   for (const Operands& operands : choices) {
+    if (auto gated = gated_task(operands, chain, taken, fast_math);
+        gated && suits_a_solver(gated->problem, target))
+      return std::move(*gated);
     for (size_t length = chain.size(); length > 0; --length) {
       // A reshape at the end adds nothing, and readers look through it to the value before.
       if (chain[length - 1]->is<Reshape>()) continue;

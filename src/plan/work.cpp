@@ -106,7 +106,7 @@ class Counter {
 
   Work count(const Problem& problem) && {
     std::visit([&](const auto& work) { add(work); }, problem.work);
-    if (problem.as<MatMulProblem>() || conv_in(problem)) work_.operations = operation_count(problem);
+    if (product_in(problem) || conv_in(problem)) work_.operations = operation_count(problem);
     for (const auto& [buffer, count] : read_) work_.bytes += bytes(buffer, count);
     if (written_.empty()) {
       for (const int buffer : step_.outputs) written_[buffer] = HUGE_VAL;
@@ -180,6 +180,7 @@ class Counter {
     add(conv.epilogue);
   }
 
+  void add(const GatedProblem& gated) { add(gated.product); }
   void add(const PreparedConvProblem& prepared) { add(prepared.conv); }
 
   void add(const AttentionProblem& problem) {

@@ -23,7 +23,7 @@ std::string describe_work(const Instruction& instruction) {
     case Code::Index: return "index " + index;
     case Code::Inside: return "inside";
     case Code::Load: return ferrule::format("load in{}[{}]", instruction.slot, index);
-    case Code::Result: return "result";
+    case Code::Result: return instruction.slot == 0 ? "result" : "second result";
     case Code::Apply: return ferrule::format("{} {}", name_of(instruction.fn), args);
     case Code::Convert: return "convert " + args;
     case Code::Bitcast: return "bitcast " + args;

@@ -25,6 +25,10 @@ std::string describe(const Types& types) {
   return join(types, ", ", [](const Type& type) { return to_string(type); });
 }
 
+std::string describe(const MatMulProblem& p) {
+  return ferrule::format("matmul\n{}\n{}\n{}", describe(p.a), describe(p.b), to_string(p.epilogue));
+}
+
 std::string describe(const ConvProblem& p) {
   constexpr std::array directions = {"forward", "backward data", "backward weights"};
   const Window& window = p.conv.window;
@@ -61,24 +65,30 @@ class SpelledOut {
     return builder_.load(view.dtype, slot, view.offset + dot(at, view.strides), std::move(guards));
   }
 
-  /// Adds all of `region` but its store, for this Result and at this point. Returns what it would store.
-  int splice(const Region& region, int result, const Dims& at) {
+  /// Adds all of `region` but its store, for these Results and at this point. Returns what it would store.
+  int splice(const Region& region, const std::vector<int>& results, const Dims& at) {
     std::vector<int> moved;
     for (Instruction instruction : std::span(region.body).first(region.body.size() - 1)) {
       for (int& arg : instruction.args) arg = moved[arg];
       if (!at.empty()) instruction.index = substitute(instruction.index, region.outer[0], at[0]);
-      moved.push_back(instruction.code == Code::Result ? builder_.convert(result, instruction.dtype)
-                                                       : builder_.add(std::move(instruction)));
+      moved.push_back(instruction.code == Code::Result
+                          ? builder_.convert(results[instruction.slot], instruction.dtype)
+                          : builder_.add(std::move(instruction)));
     }
     return moved[region.body.back().args[0]];
   }
 
-  Region sum_of_products(int a, int b) {
+  Region sum_of_products(int a, int b) { return sums_of_products(a, {b}); }
+
+  Region sums_of_products(int a, std::vector<int> others) {
     Region region = {.outer = epilogue_.outer, .row = variables_among(row)};
     const DType wide = std::ranges::find(epilogue_.body, Code::Result, &Instruction::code)->dtype;
-    const int product = builder_.apply(Fn::Mul, {builder_.convert(a, wide), builder_.convert(b, wide)});
+    for (int& b : others) {
+      const int product = builder_.apply(Fn::Mul, {builder_.convert(a, wide), builder_.convert(b, wide)});
+      b = builder_.reduce(ReduceKind::Sum, product, region.row_size());
+    }
     Instruction store = epilogue_.body.back();
-    store.args = {splice(epilogue_, builder_.reduce(ReduceKind::Sum, product, region.row_size()), {})};
+    store.args = {splice(epilogue_, others, {})};
     builder_.add(std::move(store));
     region.body = builder_.take_body();
     if (region.row_size() == 0) region.row.clear();
@@ -92,13 +102,18 @@ class SpelledOut {
   RegionBuilder builder_;
 };
 
-Region spell_out(const MatMulProblem& problem) {
-  SpelledOut work(problem.epilogue, problem.result_shape(), {problem.a.shape.back()});
+Region spell_out(const MatMulProblem& problem, int parts = 1) {
+  Dims shape = problem.result_shape();
+  shape.back() = floor_div(shape.back(), parts);
+  SpelledOut work(problem.epilogue, shape, {problem.a.shape.back()});
   Dims left = work.point;
   Dims right = work.point;
   left.back() = right[right.size() - 2] = work.row[0];
   const int a = work.load(0, problem.a, left);
-  return work.sum_of_products(a, work.load(1, problem.b, right));
+  std::vector<int> weights;
+  for (; std::ssize(weights) < parts; right.back() += shape.back())
+    weights.push_back(work.load(1, problem.b, right));
+  return work.sums_of_products(a, weights);
 }
 
 Dims joined(Dim first, const Dims& middle, Dim last) {
@@ -120,7 +135,7 @@ Region spell_out_forward(const ConvProblem& problem, const Region* prologue = nu
   Dims weight = work.row;
   weight.insert(weight.begin(), work.point.back());
   int x = work.load(0, problem.x, pixel, guards);
-  if (prologue != nullptr) x = work.splice(*prologue, x, {pixel.back()});
+  if (prologue != nullptr) x = work.splice(*prologue, {x}, {pixel.back()});
   return work.sum_of_products(x, work.load(1, problem.w, weight));
 }
 
@@ -208,13 +223,18 @@ Region plain_epilogue(DType operands, const View& result) {
   return {.outer = variables_among(point), .body = builder.take_body()};
 }
 
+const MatMulProblem* product_in(const Problem& problem) {
+  const auto* gated = problem.as<GatedProblem>();
+  return gated != nullptr ? &gated->product : problem.as<MatMulProblem>();
+}
+
 const ConvProblem* conv_in(const Problem& problem) {
   const auto* prepared = problem.as<PreparedConvProblem>();
   return prepared != nullptr ? &prepared->conv : problem.as<ConvProblem>();
 }
 
 double operation_count(const Problem& contraction) {
-  if (const auto* matmul = contraction.as<MatMulProblem>()) {
+  if (const auto* matmul = product_in(contraction)) {
     return 2 * typical_size(matmul->result_shape()) * typical_size({matmul->a.shape.back()});
   }
   const ConvProblem& conv = *conv_in(contraction);
@@ -225,7 +245,7 @@ double byte_count(const Problem& contraction) {
   const auto bytes = [](DType dtype, const Dims& shape) {
     return bit_width(dtype) / 8.0 * typical_size(shape);
   };
-  if (const auto* p = contraction.as<MatMulProblem>()) {
+  if (const auto* p = product_in(contraction)) {
     return bytes(p->a.dtype, p->a.shape) + bytes(p->b.dtype, p->b.shape) +
            bytes(p->a.dtype, p->result_shape());
   }
@@ -236,9 +256,8 @@ double byte_count(const Problem& contraction) {
 std::string to_string(const Problem& problem) {
   const Overloaded describe_work = {
       [](const Region& region) { return "region\n" + to_string(region); },
-      [](const MatMulProblem& p) {
-        return ferrule::format("matmul\n{}\n{}\n{}", describe(p.a), describe(p.b), to_string(p.epilogue));
-      },
+      [](const MatMulProblem& p) { return describe(p); },
+      [](const GatedProblem& p) { return "gated " + describe(p.product); },
       [](const ConvProblem& p) { return describe(p); },
       [](const PreparedConvProblem& p) { return describe(p.conv) + "prologue\n" + to_string(p.prologue); },
       [](const AttentionProblem& p) {
@@ -254,16 +273,18 @@ std::string to_string(const Problem& problem) {
 
 Problem specialized(const Problem& problem, const Bindings& bindings) {
   const auto specialize_views = [&](auto&... views) { (specialize(views, bindings), ...); };
+  const auto specialize_product = [&](MatMulProblem& p) {
+    specialize_views(p.a, p.b);
+    p.epilogue = specialized(std::move(p.epilogue), bindings);
+  };
   const auto specialize_conv = [&](ConvProblem& p) {
     specialize_views(p.x, p.w, p.y, p.conv.window.pad_before, p.conv.window.pad_after);
     p.epilogue = specialized(std::move(p.epilogue), bindings);
   };
   const Overloaded specialize_work = {
       [&](Region& region) { region = specialized(std::move(region), bindings); },
-      [&](MatMulProblem& p) {
-        specialize_views(p.a, p.b);
-        p.epilogue = specialized(std::move(p.epilogue), bindings);
-      },
+      specialize_product,
+      [&](GatedProblem& p) { specialize_product(p.product); },
       specialize_conv,
       [&](PreparedConvProblem& p) {
         specialize_conv(p.conv);
@@ -286,6 +307,7 @@ Problem specialized(const Problem& problem, const Bindings& bindings) {
 std::optional<Region> as_region(const Problem& problem) {
   if (const auto* region = problem.as<Region>()) return *region;
   if (const auto* matmul = problem.as<MatMulProblem>()) return spell_out(*matmul);
+  if (const auto* gated = problem.as<GatedProblem>()) return spell_out(gated->product, 2);
   if (const auto* conv = problem.as<ConvProblem>()) return spell_out(*conv);
   if (const auto* p = problem.as<PreparedConvProblem>()) return spell_out_forward(p->conv, &p->prologue);
   return std::nullopt;

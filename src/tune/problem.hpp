@@ -41,6 +41,12 @@ struct MatMulProblem {
   Dims result_shape() const;
 };
 
+/// A product whose two halves meet in its epilogue, as in a gated unit. The epilogue's space has half of the
+/// columns, and the Result of slot 1 is that of the second half.
+struct GatedProblem {
+  MatMulProblem product;
+};
+
 enum class Direction { Forward, BackwardData, BackwardWeights };
 
 /// `y = conv(x, w)`, or one of its gradients. Shapes are listed channels last, as for Conv, whatever the
@@ -86,7 +92,9 @@ struct PlainProblem {
 };
 
 struct Problem {
-  std::variant<Region, MatMulProblem, ConvProblem, PreparedConvProblem, AttentionProblem, PlainProblem> work;
+  std::variant<Region, MatMulProblem, GatedProblem, ConvProblem, PreparedConvProblem, AttentionProblem,
+               PlainProblem>
+      work;
   /// Allows TF32 contractions and approximate functions.
   bool fast_math = false;
 
@@ -96,6 +104,8 @@ struct Problem {
   }
 };
 
+/// The product of a MatMulProblem or a GatedProblem, or else null.
+const MatMulProblem* product_in(const Problem& problem);
 /// The convolution of a ConvProblem or a PreparedConvProblem, or else null.
 const ConvProblem* conv_in(const Problem& problem);
 

@@ -41,6 +41,18 @@ double median(std::vector<double> samples) {
   return samples[samples.size() / 2];
 }
 
+/// So that the first trial compiles all their kernels in one batch.
+void build_ahead(const Solver& solver, const std::vector<std::string>& configurations,
+                 const Problem& problem) {
+  for (const std::string& configuration : configurations) {
+    try {
+      solver.build(problem, configuration);
+    } catch (const Declined&) {
+      continue;
+    }
+  }
+}
+
 std::string label(const Solver& solver, const std::string& configuration) {
   return format("{}{}{}", solver.name(), configuration.empty() ? "" : " ", configuration);
 }
@@ -62,7 +74,7 @@ bool can_be_raced(const Problem& problem) {
 }
 
 Race::Race(const Problem& problem, Target& target, const Controls& controls)
-    : problem_(problem), controls_(controls), trial_(problem, target) {
+    : problem_(problem), target_(target), controls_(controls), trial_(problem, target) {
   if (!controls.trace || !problem.as<MatMulProblem>()) return;
   static std::once_flag once;
   std::call_once(once, [&] {
@@ -130,6 +142,7 @@ void Race::time_in_turns(std::span<Candidate> finalists) {
 Race::Result Race::run(const Solver& solver, const std::vector<std::string>& configurations, double rival_ms,
                        const Limits& limits) {
   const Stopwatch watch;
+  if (!target_.device().is_host()) build_ahead(solver, configurations, problem_);
   const auto is_stopped = [&] { return limits.should_stop && limits.should_stop(); };
   std::vector<Candidate> results;
   std::exception_ptr first_refusal;

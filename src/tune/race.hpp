@@ -46,6 +46,7 @@ class Race {
   double measure(double rough_ms);
 
   const Problem& problem_;
+  Target& target_;
   const Controls& controls_;
   Trial trial_;
   std::vector<Candidate> timed_;

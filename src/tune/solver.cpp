@@ -42,7 +42,7 @@ std::unique_ptr<Kernel> make_kernel_for_each_size(
 }
 
 double Roofline::estimate_ms(const Problem& contraction, double efficiency) const {
-  const auto* matmul = contraction.as<MatMulProblem>();
+  const auto* matmul = product_in(contraction);
   const DType dtype = matmul != nullptr ? matmul->a.dtype : conv_in(contraction)->x.dtype;
   const double rate = peak_rate(*this, dtype, contraction.fast_math);
   return launch_ms +

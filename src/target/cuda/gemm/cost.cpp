@@ -89,11 +89,12 @@ class Model {
 
   double finishing() const {
     const Fused& epilogue = work_.epilogue;
-    const double elements = shape_.rows() * shape_.columns, own = elements / layout_.tiling.splits;
+    const double elements = 1.0 * shape_.rows() * shape_.columns / shape_.parts,
+                 own = elements / layout_.tiling.splits;
     const double each = 0.0021 + 0.00042 * epilogue.cost + 0.0125 * moved_bytes() +
                         (epilogue.store.lanes == Access::Lanes::Aligned ? 0 : 0.1);
-    const double fetches =
-        std::ceil(shape_.columns / static_cast<double>(4 * sizes_.lanes() * units_ahead(work_, shape_)));
+    const double fetches = std::ceil(
+        shape_.columns / static_cast<double>(4 * sizes_.lanes() * shape_.parts * units_ahead(work_, shape_)));
     return 207 + own * each + (epilogue.loaded_bytes() > 0 ? (fetches - 1) * 252 : 0) +
            (elements - own) * 0.229;
   }
@@ -103,8 +104,8 @@ class Model {
         sizes_.weights.channels_of_tap != 0 ? sizes_.weights.channels_of_tap : sizes_.channels;
     const auto input = static_cast<double>(
         byte_size(sizes_.dtype, sizes_.images * sizes_.y.size * sizes_.x.size * channels * sizes_.groups));
-    const double activations = input + static_cast<double>(sizes_.rows() * sizes_.columns) * moved_bytes();
-    const double weights = 128.0 * layout_.steps() * layout_.tiling.splits * p_.columns;
+    const double activations = input + static_cast<double>(sizes_.rows() * p_.columns) * moved_bytes();
+    const double weights = 128.0 * layout_.steps() * layout_.tiling.splits * p_.packed_columns;
     return (activations / (1 + std::pow(cached_bytes / activations, 4)) + weights) /
            (memory_rate * gpu_.multiprocessors);
   }

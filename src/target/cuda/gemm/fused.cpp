@@ -87,7 +87,7 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
   };
   const auto expression = [&](const Instruction& instruction) {
     switch (instruction.code) {
-      case Code::Result: return std::string("given");
+      case Code::Result: return format("given[{}]", instruction.slot);
       case Code::Literal: return format("splat<{}>({})", lanes, literal_text(literal_value(instruction)));
       case Code::Load: return fetch(instruction);
       case Code::Convert:
@@ -115,7 +115,7 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
     static FERRULE_DEVICE ByRow by_row(const GemmParams& p, int row, int column, int end) {{
       return {{{}}};
     }}
-    static FERRULE_DEVICE auto apply(Vec<f32, {}> given, const ByColumn& of_column, const ByRow& of_row) {{
+    static FERRULE_DEVICE auto apply(const Vec<f32, {}>* given, const ByColumn& of_column, const ByRow& of_row) {{
 {}      return convert<{}>({});
     }}
   }};)",

@@ -103,9 +103,11 @@ Geometry<Dim> of_conv(const ConvProblem& conv, bool fast_math) {
 
 Geometry<Dim> geometry_of(const Problem& problem) {
   Geometry<Dim> g;
-  if (const auto* product = problem.as<MatMulProblem>()) {
+  if (const auto* product = product_in(problem)) {
     check_operands(product->a, product->b, problem.fast_math);
     g = of_product(*product);
+    g.parts = problem.as<GatedProblem>() ? 2 : 1;
+    require(g.parts == 1 || g.columns % (8 * g.lanes()) == 0, "needs halves of whole units");
   } else {
     const ConvProblem& conv = *conv_in(problem);
     check_operands(conv.x, conv.w, problem.fast_math);
@@ -124,7 +126,7 @@ Sizes sizes_of(const Geometry<Dim>& g, const std::function<int64_t(Dim)>& value)
             value(a.pad_after), a.taps,         a.stride,         a.dilation};
   };
   return {g.dtype,         g.is_image, axis(g.x), axis(g.y), value(g.images), value(g.image_pitch),
-          value(g.offset), g.channels, g.columns, g.groups,  g.weights};
+          value(g.offset), g.channels, g.columns, g.groups,  g.weights,       g.parts};
 }
 
 }  // namespace ferrule::cuda::gemm

@@ -34,6 +34,8 @@ struct Geometry {
   /// The channels are those of one group, and the columns those of all.
   int64_t channels = 0, columns = 0, groups = 1;
   WeightLayout weights;
+  /// 2 where the halves of the columns make one result.
+  int parts = 1;
 
   Size rows() const { return images * y.results * x.results; }
   /// The elements in 16 bytes.

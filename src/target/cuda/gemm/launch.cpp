@@ -54,9 +54,9 @@ KernelSource source_of(const Work& work, const device::GemmShape& shape) {
   SourceWriter out;
   out.line("struct Epilogue {}", work.epilogue.text);
   if (work.prologue) out.line("struct Prologue {}", work.prologue->text);
-  out.line("constexpr GemmShape shape = {{{}, {}, {}, {}, Sharing({}), {}, {}, {}, {}}};", shape.teams,
+  out.line("constexpr GemmShape shape = {{{}, {}, {}, {}, Sharing({}), {}, {}, {}, {}, {}}};", shape.teams,
            shape.groups, shape.strips, shape.columns, static_cast<int>(shape.sharing), shape.is_light,
-           shape.shifts_x, shape.shifts_y, shape.last_chunk_bytes);
+           shape.shifts_x, shape.shifts_y, shape.last_chunk_bytes, shape.parts);
   out.line("Gemm<{}, shape, {}, Epilogue, {}, {}>(p).run();", name_of(work.geometry.dtype),
            work.prologue ? "Prologue" : "void", units_ahead(work, shape), work.epilogue.store.lanes_text());
   return assemble({.family = "gemm",

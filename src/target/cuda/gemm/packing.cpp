@@ -41,7 +41,11 @@ void pack(const Sizes& sizes, int64_t groups_in_block, int64_t chunks, const Bit
         const int64_t within = column % (4 * lanes), lane = within % lanes;
         const int64_t row = column - within + lane / 2 * 8 + within / lanes * 2 + lane % 2;
         const int64_t first = step % chunks * chunk - column / filters % groups_in_block * sizes.channels;
-        const Bits* const source = of_tap + column * layout.column;
+        // The halves of a gated product take turns, a unit at a time.
+        const int64_t unit = column / (4 * lanes);
+        const int64_t own =
+            unit % sizes.parts * (sizes.columns / 2) + unit / sizes.parts * 4 * lanes + within;
+        const Bits* const source = of_tap + own * layout.column;
         for (int64_t i = std::max<int64_t>(-first, 0); i < std::min(chunk, sizes.channels - first); ++i)
           block[row * chunk + (i ^ row % 8 * lanes)] = for_tensor_cores(source[channel_offsets[first + i]]);
       }
@@ -61,8 +65,8 @@ Packing pack_weights(const Sizes& sizes, int64_t groups_in_block) {
       (byte_size(sizes.dtype, groups_in_block * sizes.channels) + row_bytes - 1) / row_bytes;
   const WeightLayout& w = sizes.weights;
   return {.key = "wgmma " + to_string(Ints{sizes.columns, sizes.y.taps, sizes.x.taps, sizes.channels,
-                                           sizes.groups, groups_in_block, w.offset, w.column, w.tap_y,
-                                           w.tap_x, w.channel, w.channels_of_tap}),
+                                           sizes.groups, sizes.parts, groups_in_block, w.offset, w.column,
+                                           w.tap_y, w.tap_x, w.channel, w.channels_of_tap}),
           .bytes = sizes.y.taps * sizes.x.taps * chunks * packed_columns(sizes) * row_bytes,
           .pack = [=](const Tensor& constant, void* packed) {
             if (sizes.dtype == DType::F32) {

@@ -107,7 +107,7 @@ class GemmSolver final : public Solver {
 
   std::optional<std::string> refusal(const Problem& problem) const override {
     if (convolves_ && !conv_in(problem)) return "not a convolution";
-    if (!convolves_ && !problem.as<MatMulProblem>()) return "not a matrix product";
+    if (!convolves_ && !product_in(problem)) return "not a matrix product";
     try {
       const Work work(problem);
       if (work.geometry.groups > 1 && tilings_for(sizes_of(work.geometry, typical)).empty())

@@ -92,7 +92,7 @@ bool set_tiles(const Sizes& sizes, const GpuProperties& gpu, Layout& layout) {
   const GemmShape& shape = tiling.shape;
   GemmParams& p = layout.params;
   layout.groups_in_block = groups_in_block(sizes, shape.columns).value();
-  p.columns = static_cast<int>(sizes.columns);
+  p.columns = static_cast<int>(sizes.columns / sizes.parts);
   p.packed_columns = static_cast<int>(packed_columns(sizes));
   p.block_columns = Divisor::of(sizes.columns / sizes.groups * layout.groups_in_block);
   p.channels = static_cast<int>(sizes.channels * layout.groups_in_block);
@@ -100,7 +100,7 @@ bool set_tiles(const Sizes& sizes, const GpuProperties& gpu, Layout& layout) {
   p.copies = p.chunks.value * p.x.copied_taps * p.y.copied_taps;
   p.splits_log2 = std::countr_zero(static_cast<unsigned>(tiling.splits));
 
-  const int64_t column_tiles = divide_up(p.columns, shape.columns);
+  const int64_t column_tiles = divide_up(sizes.columns, shape.columns);
   p.row_tiles = static_cast<int>(
       divide_up(p.rows, int64_t{shape.rows()} * (shape.sharing == Sharing::Weights ? 2 : 1)));
   if (tiling.splits > p.copies || p.row_tiles * column_tiles * tiling.cluster() > INT32_MAX / 2) return false;
@@ -199,10 +199,11 @@ std::vector<Tiling> tilings_for(const Sizes& sizes) {
   std::vector<Tiling> all;
   for (const int columns : {16, 32, 48, 64, 96, 128, 160, 192, 256}) {
     const std::optional<int64_t> groups = groups_in_block(sizes, columns);
-    if (!groups || columns % (4 * sizes.lanes()) != 0) continue;
+    if (!groups || columns % (4 * sizes.lanes() * sizes.parts) != 0) continue;
     const int tail = static_cast<int>((byte_size(sizes.dtype, *groups * sizes.channels) - 1) % row_bytes + 1);
     for (GemmShape shape : crews) {
       shape.columns = columns;
+      shape.parts = sizes.parts;
       shape.last_chunk_bytes = round_up(tail, 32);
       if (shape.sums() > std::min(shape.registers() * 2 / 3, 128)) continue;
       for (const auto& [x, y] : shifts_for(sizes)) {
@@ -213,7 +214,8 @@ std::vector<Tiling> tilings_for(const Sizes& sizes) {
         shape.sharing = Sharing::Weights;
         if (!shape.is_light && columns >= 64) all.push_back({shape});
         shape.sharing = Sharing::Sum;
-        for (int splits = 2; shape.teams == 1 && splits <= 8; splits *= 2) all.push_back({shape, splits});
+        for (int splits = 2; shape.teams == 1 && shape.parts == 1 && splits <= 8; splits *= 2)
+          all.push_back({shape, splits});
       }
     }
     if (columns >= packed_columns(sizes)) break;
@@ -228,7 +230,8 @@ int64_t units_ahead(const Work& work, const GemmShape& shape) {
   for (const Access& load : work.epilogue.loads)
     for_a_unit += byte_size(load.dtype, lanes) / 4 * (load.pitch == 0 ? 1 : own_rows);
   const int64_t spare = shape.registers() - shape.sums() - for_the_rest - 4 * own_rows;
-  return std::clamp<int64_t>(spare / std::max<int64_t>(for_a_unit, 1), 1, shape.columns / (4 * lanes));
+  return std::clamp<int64_t>(spare / std::max<int64_t>(for_a_unit, 1), 1,
+                             shape.columns / (4 * lanes * shape.parts));
 }
 
 std::optional<Layout> lay_out(const Tiling& tiling, const Sizes& sizes, const Work& work,

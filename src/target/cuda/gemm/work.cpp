@@ -3,9 +3,9 @@
 namespace ferrule::cuda::gemm {
 
 Work::Work(const Problem& problem) : geometry(geometry_of(problem)) {
-  const auto* product = problem.as<MatMulProblem>();
+  const auto* product = product_in(problem);
   epilogue = describe_fused(product != nullptr ? product->epilogue : conv_in(problem)->epilogue,
-                            geometry.columns, geometry.lanes(), 0, problem.fast_math);
+                            geometry.columns / geometry.parts, geometry.lanes(), 0, problem.fast_math);
   if (const auto* prepared = problem.as<PreparedConvProblem>()) {
     prologue = describe_fused(prepared->prologue, geometry.channels, geometry.lanes(),
                               static_cast<int>(epilogue.loads.size()), problem.fast_math);

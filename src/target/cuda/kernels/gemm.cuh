@@ -54,7 +54,7 @@ class Gemm {
   static constexpr int chunk = row_bytes / sizeof(T);
   /// A unit is the columns in which each thread has one vector of each of its rows.
   static constexpr int unit_columns = 4 * lanes;
-  static constexpr int units = Shape.columns / unit_columns;
+  static constexpr int units = Shape.columns / unit_columns / Shape.parts;
   static constexpr int own_rows = 2 * Shape.strips;
   static constexpr int team_warps = 4 * Shape.groups;
   static constexpr int shifts = Shape.shifts_x * Shape.shifts_y;
@@ -221,7 +221,8 @@ class Gemm {
     const int own_first = first_tile() + team * tile_stride();
     for (int index = own_first; index < p.tiles; index += Shape.teams * tile_stride()) {
       const Tile tile = tile_at(index);
-      const int group_row = warp / 4 * 64 * Shape.strips, column = tile.column + lane() % 4 * lanes;
+      const int group_row = warp / 4 * 64 * Shape.strips,
+                column = tile.column / Shape.parts + lane() % 4 * lanes;
       const auto own_row = [&](int i) {
         return tile.row + group_row + i / 2 * 64 + warp % 4 * 16 + i % 2 * 8 + lane() / 4;
       };
@@ -253,8 +254,11 @@ class Gemm {
         FERRULE_UNROLL
         for (int i = 0; i < own_rows; ++i) {
           if (is_split && owner(piece(warp, unit, i)) != cluster_rank()) continue;
-          Vector sum = vector_of(sums, unit, i);
-          if constexpr (is_split) add_received(sum, piece(warp, unit, i));
+          Vector sum[Shape.parts];
+          FERRULE_UNROLL
+          for (int part = 0; part < Shape.parts; ++part)
+            sum[part] = vector_of(sums, unit * Shape.parts + part, i);
+          if constexpr (is_split) add_received(sum[0], piece(warp, unit, i));
           store_result(Epilogue::apply(sum, by_column[unit % Ahead], by_row[unit % Ahead][i]),
                        Stores == Lanes::Aligned ? rows[i] : own_row(i), column + unit * unit_columns);
         }
@@ -273,7 +277,8 @@ class Gemm {
     FERRULE_UNROLL
     for (int i = 0; i < 4 * Shape.strips; ++i) {
       auto& held = shared_at<Words<T, lanes>>(swizzled(rows + 16 * thread) + i * 16 * group_size);
-      Vec<T, lanes> value = Prologue::apply(convert<f32>(bit_cast<Vec<T, lanes>>(held)), operands, {});
+      const Vector given = convert<f32>(bit_cast<Vec<T, lanes>>(held));
+      Vec<T, lanes> value = Prologue::apply(&given, operands, {});
       if constexpr (Same<T, f32>)
         value = each_lane<lanes>([&](int e) { return from_bits<f32>(to_tf32(value[e])); });
       if (channel < p.channels) held = bit_cast<Words<T, lanes>>(value);

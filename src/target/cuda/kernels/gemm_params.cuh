@@ -29,6 +29,8 @@ struct GemmShape {
   int shifts_x, shifts_y;
   /// How much of the last chunk of channels is multiplied.
   int last_chunk_bytes;
+  /// How many neighbouring units of columns make one of the result.
+  int parts;
 
   bool operator==(const GemmShape&) const = default;
 

@@ -102,7 +102,7 @@ class RegionSolver final : public Solver {
   std::string_view name() const override { return "region"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    if (!problem.as<Region>() && !problem.as<MatMulProblem>() && !problem.as<PreparedConvProblem>())
+    if (!problem.as<Region>() && !product_in(problem) && !problem.as<PreparedConvProblem>())
       return "not a region or a matrix product";
     return std::nullopt;
   }
