@@ -90,14 +90,20 @@ class Variants::Search {
   bool pin(const Undecided& obstacle, const Variant& variant) {
     const Bindings sizes = sizes_in(variant);
     bool is_new = false;
+    const auto pin_size = [&](Dim size) {
+      for (const Dim symbol : variables_of(size)) {
+        if (is_bound(symbol, sizes))
+          is_new |= pins_.open_sizes.emplace(symbol.symbol_name(), symbol.evaluate(sizes)).second;
+      }
+    };
+    std::ranges::for_each(obstacle.sizes, pin_size);
     for (size_t i = 0; i < inputs_.size(); ++i) {
       const auto& [name, type] = variant.takes.inputs[i];
       if (!obstacle.values.contains(name) || pins_.values.contains(name)) continue;
       const Tensor value = read_ ? onnx::blaming(obstacle.what(), [&] { return read_(i); }) : inputs_[i];
       // A copy, since the caller may write to its own while a graph holds this.
       pins_.values[name] = value.cast(type.dtype).copy();
-      for (const Dim symbol : variables_of(type.size()))
-        pins_.open_sizes[symbol.symbol_name()] = symbol.evaluate(sizes);
+      std::ranges::for_each(type.shape, pin_size);
       is_new = true;
     }
     if (!is_new) pins_.open_sizes.insert(sizes.begin(), sizes.end());

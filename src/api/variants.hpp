@@ -7,7 +7,7 @@
 #include <list>
 
 #include "api/model.hpp"
-#include "base/undecided.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule {
 

@@ -1,6 +1,7 @@
 #include "ops/infer.hpp"
 
 #include <algorithm>
+#include "sym/undecided.hpp"
 
 namespace ferrule {
 namespace {
@@ -342,7 +343,8 @@ Type infer(const Attention& /*op*/, const Types& inputs) {
          to_string(q), to_string(k), to_string(v));
   }
   if (q[1] != k[1] && (k[1] == 0 || !known_multiple(q[1], k[1]))) {
-    fail("{} query heads cannot share {} key heads", to_string(q[1]), to_string(k[1]));
+    const int64_t heads = fixed_size(q[1], "the number of query heads");
+    fail("{} query heads cannot share {} key heads", heads, fixed_size(k[1], "the number of key heads"));
   }
   const Type scores{inputs[0].dtype, {q[0], q[1], q[2], k[2]}};
   if (inputs.size() == 4 && inputs[3] != scores && inputs[3] != Type{DType::F32, scores.shape}) {

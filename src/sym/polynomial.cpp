@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/error.hpp"
-#include "base/undecided.hpp"
 #include "sym/intern.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule {
 namespace {

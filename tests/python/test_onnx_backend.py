@@ -51,6 +51,24 @@ def test_a_case_of_each_operator(ferrule, suite, target):
     assert_only_the_listed_fail(ferrule, suite, list(firsts.values()), target)
 
 
+def test_all_cases_with_every_size_open(ferrule, suite, tmp_path):
+    """Each operator says which sizes it cannot leave open, and so gets its variant."""
+    onnx = pytest.importorskip("onnx")
+    root, operators = suite
+    listed = {name for failure in expected_failures(operators) for name in failure.cases}
+    folders = [tmp_path / name for name in operators if name not in listed]
+    for folder in folders:
+        proto = onnx.load(root / folder.name / "model.onnx")
+        for port in proto.graph.input:
+            for axis, size in enumerate(port.type.tensor_type.shape.dim):
+                size.dim_param = f"{port.name}_{axis}"
+        folder.mkdir()
+        (folder / "model.onnx").write_bytes(proto.SerializeToString())
+        for name in ("data.json", "test_data_set_0"):
+            (folder / name).symlink_to(root / folder.name / name)
+    assert failures(ferrule, folders, CPU.values[0], "--compile-once", "--threads", 1) == {}
+
+
 def stored(suite, name):
     """A case's model, inputs and first output."""
     import onnx

@@ -39,12 +39,17 @@ CASES = {
     "axes": (
         "(float[a,b] x, int64[k] axes) => (y) { y = ReduceSum(x, axes) }",
         [[random(a, 3), axes] for a, axes in [(2, ints(0)), (5, ints(0)), (2, ints(1)), (2, ints(0, 1))]],
-        3,
+        5,
     ),
     "steps_with_bounds_that_stay_open": (
         "(float[n] x, int64[1] s, int64[1] e, int64[1] a, int64[1] t) => (y) { y = Slice(x, s, e, a, t) }",
         [[random(9), *map(ints, (s, e, 0, t))] for s, e, t in [(0, 9, 2), (1, 5, 2), (8, 0, -3)]],
         3,
+    ),
+    "target_of_open_length": (
+        "(float[n] x, int64[k] shape) => (y) { y = Reshape(x, shape) }",
+        [[random(6), ints(2, 3)], [random(8), ints(4, -1)], [random(8), ints(2, 2, 2)]],
+        2,
     ),
     "scales": (
         '(float[1,1,h,w] x, float[4] s) => (y) { y = Resize(x, "", s) }',

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/undecided.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule::onnx {
 
@@ -9,7 +9,7 @@ auto blaming(std::string_view place, auto work) {
   try {
     return work();
   } catch (const Undecided& error) {
-    throw Undecided(format("{}: {}", place, error.what()), error.values);
+    throw Undecided(format("{}: {}", place, error.what()), error.sizes, error.values);
   } catch (const InputError& error) {
     fail("{}: {}", place, error.what());
   }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/undecided.hpp"
 #include "import/onnx/collections.hpp"
 #include "import/onnx/operators/common.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -13,12 +13,13 @@ namespace {
   const Value value = call.input(i);
   const std::string name = quote(call.node.inputs[i]);
   if (call.known.tensor(value)) fail("input {} must be a short list of whole numbers", name);
+  fixed_size(value.type().size(), "the length of input " + name);
   const std::optional<Dims> dims = call.known.dims(value);
   const auto is_computed = [&](Dim dim) { return call.known.symbols().is_computed(dim); };
   if (dims && std::ranges::none_of(*dims, is_computed))
-    fail<Undecided>("input {} depends on an open dimension; give that one a size", name);
+    throw Undecided(format("input {} depends on an open dimension; give that one a size", name), *dims);
   throw Undecided(
-      format("input {} must be known when the model is compiled, but is computed as it runs", name),
+      format("input {} must be known when the model is compiled, but is computed as it runs", name), {},
       call.draft.inputs_behind(value));
 }
 
@@ -44,7 +45,7 @@ Value Call::input(size_t i, int min_rank, int max_rank) const {
 
 Value Call::scalar_input(Builder& b, size_t i) const {
   const Value value = input(i);
-  if (value.type().size() != 1) {
+  if (known_ne(value.type().size(), 1)) {
     fail("input {} is {} but must have one element", quote(node.inputs[i]), to_string(value.type()));
   }
   return b.reshape(value, {});

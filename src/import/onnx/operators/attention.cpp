@@ -1,9 +1,9 @@
 // Attention and rotary embedding.
 #include <cmath>
 
-#include "base/undecided.hpp"
 #include "import/onnx/operators/common.hpp"
 #include "import/onnx/tensor_reader.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -30,8 +30,7 @@ Value like_input(Builder& b, const Call& call, Value y) {
 
 double score_scale(const Call& call, Value q) {
   if (call.has("scale")) return call.real("scale", 1);
-  if (!q.dim(3).is_constant()) fail<Undecided>("the head size is open; give that dimension a size");
-  return 1 / std::sqrt(static_cast<double>(q.dim(3).value()));
+  return 1 / std::sqrt(static_cast<double>(fixed_size(q.dim(3), "the head size")));
 }
 
 /// Open sizes that must agree may have different names in the file.

@@ -1,6 +1,7 @@
 // Operators that pick elements by their position.
 #include "import/onnx/operators/common.hpp"
 #include "ops/top_k.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -18,7 +19,7 @@ Results gather_elements(Builder& b, const Call& call) {
 Results gather_nd(Builder& b, const Call& call) {
   const Value data = call.input(0, 1), indices = index_input(b, call, 1, 1, max_rank);
   const int64_t batch = call.integer("batch_dims", 0), last = indices.rank() - 1;
-  const int64_t depth = indices.dim(last).constant().value_or(0);
+  const int64_t depth = fixed_size(indices.dim(last), "the last axis of the indices");
   if (batch < 0 || batch > last || depth < 1 || depth > data.rank() - batch) {
     fail("indices {} with batch_dims {} do not fit data {}", to_string(indices.shape()), batch,
          to_string(data.shape()));
@@ -53,7 +54,8 @@ Results one_hot(Builder& b, const Call& call) {
   const Value indices = b.cast(call.input(0), DType::I64), values = call.input(2, 1, 1);
   const Dim depth = call.known_dim(1);
   expect_sizes(b, "the depth", {depth});
-  if (values.dim(0) != 2) fail("the values are {} but must be [off, on]", to_string(values.type()));
+  if (fixed_size(values.dim(0), "the number of values") != 2)
+    fail("the values are {} but must be [off, on]", to_string(values.type()));
   const int64_t axis = call.axis(indices.rank() + 1, -1);
   Dims shape = indices.shape();
   shape.insert(shape.begin() + axis, 1);

@@ -1,9 +1,9 @@
 // Operators that put elements at given positions.
 #include "ops/scatter.hpp"
 
-#include "base/undecided.hpp"
 #include "import/onnx/operators/common.hpp"
 #include "ops/top_k.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -50,9 +50,7 @@ Results scatter_elements(Builder& b, const Call& call) {
 
 Results scatter_nd(Builder& b, const Call& call) {
   const Value data = call.input(0, 1), tuples = index_input(b, call, 1, 1, max_rank);
-  if (!tuples.dim(-1).is_constant())
-    fail<Undecided>("the last axis of the indices is open; give that dimension a size");
-  if (tuples.dim(-1).value() > data.rank()) {
+  if (fixed_size(tuples.dim(-1), "the last axis of the indices") > data.rank()) {
     fail("indices {} do not fit data {}", to_string(tuples.shape()), to_string(data.shape()));
   }
   if (tuples.dim(-1) != 0) return scattered(b, call, data, components(b, tuples));

@@ -4,14 +4,16 @@
 #include "import/onnx/operators/common.hpp"
 #include "import/onnx/tensor_reader.hpp"
 #include "ops/fft.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule::onnx {
 namespace {
 
 Value as_complex(Builder& b, Value x) {
-  if (!is_float(x.dtype()) || (x.dim(-1) != 1 && x.dim(-1) != 2))
+  const int64_t parts = fixed_size(x.dim(-1), "the signal's last axis");
+  if (!is_float(x.dtype()) || (parts != 1 && parts != 2))
     fail("the signal is {} but must be floats with a last axis of 1 or 2", to_string(x.type()));
-  return pad_axis(b, b.cast(x, DType::F64), x.rank() - 1, 0, 2 - x.dim(-1), 0);
+  return pad_axis(b, b.cast(x, DType::F64), x.rank() - 1, 0, 2 - parts, 0);
 }
 
 Value conjugate(Builder& b, Value z) {

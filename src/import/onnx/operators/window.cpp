@@ -2,9 +2,9 @@
 // transposes, which the layout pass cancels.
 #include <utility>
 
-#include "base/undecided.hpp"
 #include "import/onnx/operators/common.hpp"
 #include "import/onnx/operators/window_geometry.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -91,15 +91,16 @@ Results conv_transpose(Builder& b, const Call& call) {
 
 /// A depthwise convolution that takes what precedes its input, and returns what will precede the next one.
 Results causal_conv(Builder& b, const Call& call) {
-  const Value x = call.input(0, 3, 3), w = call.input(1, 3, 3);
-  if (!w.dim(0).is_constant()) fail<Undecided>("the number of channels is open; give that dimension a size");
+  const Value x = call.input(0, 3, 3), taps = call.input(1, 3, 3);
+  const int64_t channels = fixed_size(taps.dim(0), "the number of channels");
+  const Value w = expect_shape(b, "the weights", taps, {channels, 1, taps.dim(2)});
   const int64_t dilation = expect_positive("dilation", call.integer("dilation", 1));
   const Dims state = {x.dim(0), x.dim(1), (w.dim(2) - 1) * dilation};
   expect_sizes(b, "the state's shape", state);
   const Value past =
       call.has_input(3) ? expect_shape(b, "the state", call.input(3), state) : b.full({x.dtype(), state}, 0);
   const Value whole = b.concat({past, x}, 2);
-  const Conv op{{{1}, {dilation}, {0}, {0}}, w.dim(0).value()};
+  const Conv op{{{1}, {dilation}, {0}, {0}}, channels};
   const Value y = biased(
       b, call, b.make(op, {with_channels(b, b.to_channels_last(whole), op.groups), b.to_channels_last(w)}));
   const bool activates = call.choice("activation", {"none", "silu", "swish"}) != "none";
