@@ -97,27 +97,28 @@ def test_open_image_size(ferrule, tmp_path, node):
 
 
 @pytest.mark.parametrize(
-    ("nodes", "good", "bad", "reason"),
+    "nodes",
     [
-        (VANISHING["table"], 70, 71, '"rows" (Slice) needs n_ to lie within an axis of size 70'),
-        (
-            VANISHING["branch"].replace("(s, two)", "(s, one)").replace("Abs(x)", "Squeeze(x, at1)"),
-            2,
-            1,
-            "compiled for its else branch",
-        ),
-        ("y = Squeeze(x)", 2, 1, "would drop n_"),
+        VANISHING["branch"].replace("(s, two)", "(s, one)").replace("Abs(x)", "Squeeze(x, at1)"),
+        "y = Squeeze(x)",
     ],
-    ids=["slice", "if", "squeeze"],
+    ids=["if", "squeeze"],
 )
-def test_assumptions_are_guarded(ferrule, tmp_path, nodes, good, bad, reason):
+def test_a_size_of_one_may_change_a_rank(ferrule, tmp_path, nodes):
     proto = sequence_model(nodes)
     path = save(proto, tmp_path / "model.onnx")
-    assert_matches_peer(ferrule, path, proto, random(2, good, 4))
-    np.save(tmp_path / "x.npy", random(2, bad, 4))
+    for length in (2, 1):
+        assert_matches_peer(ferrule, path, proto, random(2, length, 4))
+
+
+def test_a_length_past_a_table_is_refused(ferrule, tmp_path):
+    proto = sequence_model(VANISHING["table"])
+    path = save(proto, tmp_path / "model.onnx")
+    assert_matches_peer(ferrule, path, proto, random(2, 70, 4))
+    np.save(tmp_path / "x.npy", random(2, 71, 4))
     result = ferrule("run", path, "--ref", "--input", f"x={tmp_path / 'x.npy'}", *OPEN, check=False)
     assert result.returncode == 2
-    assert reason in result.stderr
+    assert "with n_ = 71" in result.stderr and "cannot broadcast [b, 71, 4] and [70, 4]" in result.stderr
 
 
 @pytest.mark.parametrize("placeholder", [None, "?", -1])

@@ -78,6 +78,12 @@ CASES = {
         [[random(n), np.array(c)] for n, c in [(3, True), (3, False), (4, False), (4, True)]],
         1,
     ),
+    "a_loop_that_would_change_a_rank": (
+        """(float[2] x, int64 n) => (y) { y = Loop(n, "", x) <body = step (int64 i, bool c, v) => (c, u) {
+        u = ReduceSum<keepdims=0>(v) }> }""",
+        [[random(2), np.array(n)] for n in (2, 0)],
+        1,
+    ),
     "computed_one_broadcasts": (
         "(float[3] x, bool[3] keep) => (y) { kept = Compress<axis=0>(x, keep) y = Add(x, kept) }",
         [[random(3), mask] for mask in MASKS],
