@@ -41,12 +41,14 @@ void assume_zero(const Builder& b, Dim difference, const std::function<std::stri
   assume(b, -difference, reason);
 }
 
-/// Whether `size` is to be repeated to `other`. The last of an axis that may be empty has 0 or 1 elements,
-/// and is assumed to have 1.
+/// Whether `size` is to be repeated to `other`. An open one is assumed to be 1 if it cannot equal `other`, or
+/// if it is at most 1, as the last of an axis that may be empty is.
 bool repeats(const Builder& b, Dim size, Dim other, const std::function<std::string()>& reason) {
   if (size.is_constant()) return size == 1;
-  if (!known_le(size, 1) || known_le(other, 1)) return false;
-  assume(b, size - 1, reason);
+  if (size == other) return false;
+  const bool is_the_only_way = known_ne(size, other) && !known_ne(size, 1);
+  if (!is_the_only_way && (!known_le(size, 1) || known_le(other, 1))) return false;
+  assume_zero(b, size - 1, reason);
   return true;
 }
 

@@ -296,7 +296,7 @@ def test_verify_and_perf_take_control_flow(ferrule, folders):
         ),
         ("reshape", [random(2, 3, 4), np.array([-2, 3, 4])], "a computed size is -2"),
         ("expand", [random(3, 1), np.array([1, 2, 1])], "cannot broadcast [3, 1]"),
-        ("edit_sequence", [[random(2, 3)]], "indexes an axis of size"),
+        ("edit_sequence", [[random(2, 3)]], "index 1 is out of range for an axis of size 1"),
         ("split_by_list", [random(2, 6), np.array([1, 2])], "must be equal"),
     ],
 )

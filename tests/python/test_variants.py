@@ -30,6 +30,19 @@ CASES = {
         [[random(a, 1, b)] for a, b in [(2, 3), (1, 3), (1, 4), (1, 1)]],
         2,
     ),
+    "a_size_that_can_only_be_one": (
+        """(float[n] x, float[9] z) => (y) { zero = Constant<value_ints=[0]>()
+        two = Constant<value_ints=[2]>()
+        head = Slice(x, zero, two) y = Add(head, z) }""",
+        [[random(1), random(9)]],
+        0,
+    ),
+    "squeeze_of_at_most_one": (
+        """(float[n,3] x) => (y) { zero = Constant<value_ints=[0]>() one = Constant<value_ints=[1]>()
+        head = Slice(x, zero, one) y = Squeeze(head) }""",
+        [[random(n, 3)] for n in (4, 0, 4)],
+        2,
+    ),
     "slice_past_the_end": (
         """(float[n] x, float[100] z) => (y) { zero = Constant<value_ints=[0]>() n = Shape(x)
         y = Slice(z, zero, n) }""",
@@ -63,8 +76,8 @@ CASES = {
         2,
     ),
     "axes_in_a_body": (
-        """(float[2,3] x, int64[1] axes, int64 n) => (y) { y = Loop(n, "", x) <body = step (int64 i, bool c, v) => (c, u) {
-        m = ReduceMax(v, axes) u = Add(v, m) }> }""",
+        """(float[2,3] x, int64[1] axes, int64 n) => (y) { y = Loop(n, "", x) <body =
+        step (int64 i, bool c, v) => (c, u) { m = ReduceMax(v, axes) u = Add(v, m) }> }""",
         [[random(2, 3), ints(axis), np.array(n)] for axis, n in [(0, 2), (0, 3), (1, 2)]],
         2,
     ),

@@ -36,9 +36,8 @@ Results choose_branch(Builder& b, const Call& call) {
 
   const bool holds = if_true.has_value() == if_false.has_value() ? is_usual(condition) : if_true.has_value();
   b.graph().assume(holds ? condition - 1 : -condition,
-                   format("node {} (If) was compiled for its {} branch, since {}; compile with the sizes and "
-                          "inputs that decide it",
-                          quote(b.node_name()), holds ? "then" : "else", obstacle));
+                   format("node {} (If) was compiled for its {} branch, since {}", quote(b.node_name()),
+                          holds ? "then" : "else", obstacle));
   return side(holds, call.draft);
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "import/onnx/operators/common.hpp"
+#include "sym/undecided.hpp"
 
 namespace ferrule::onnx {
 namespace {
@@ -72,9 +73,10 @@ Results squeeze(Builder& b, const Call& call) {
     for (int64_t axis = 0; axis < x.rank(); ++axis) {
       if (x.dim(axis) == 1) axes.push_back(axis);
       if (x.dim(axis).is_constant()) continue;
-      b.graph().assume(x.dim(axis) - 2, format("node {} (Squeeze) names no axes, so it would drop {} if that "
-                                               "were 1; compile with fixed sizes",
-                                               quote(b.node_name()), to_string(x.dim(axis))));
+      if (known_le(x.dim(axis), 1)) fixed_size(x.dim(axis), "a size that may be squeezed");
+      b.graph().assume(x.dim(axis) - 2,
+                       format("node {} (Squeeze) names no axes, so it would drop {} if that were 1",
+                              quote(b.node_name()), to_string(x.dim(axis))));
     }
   }
   for (int64_t axis : axes) {
