@@ -61,6 +61,12 @@ def test_networks_written_here_have_the_published_number_of_parameters(name, pub
     assert sum(tensor.numel() for tensor in build_empty(ROWS[name].network).parameters()) == published
 
 
+def test_startup():
+    words = ["-m", "bench.startup", "examples/digits/digits.onnx", f"--ferrule={BINARY}", "--rounds=1"]
+    done = subprocess.run([sys.executable, *words], cwd=ROOT, capture_output=True, text=True, check=True)
+    assert all(f"| {name} | " in done.stdout for name in ("Saved program", "ONNX file", "ONNX Runtime"))
+
+
 def test_scaling():
     words = ["-m", "bench.scaling", f"--ferrule={BINARY}", "--nodes", "50", "100", "--sides", "8"]
     table = subprocess.run(
