@@ -84,6 +84,8 @@ def test_either_may_be_imported_and_used_first(python, first, device):
 @pytest.mark.parametrize("passes_stream", [True, False])
 def test_a_run_follows_the_work_in_pytorchs_stream(passes_stream):
     program, stream, x = unary("Neg"), torch.cuda.Stream(), torch.zeros(3, 4, device="cuda")
+    # Loading a kernel may wait for the device, so each runs once beforehand.
+    x += 0
     program.run({"x": x}, stream=stream)
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
@@ -101,7 +103,7 @@ def test_cupy_arrays():
     cupy = pytest.importorskip("cupy")
     program, stream = unary("Neg"), cupy.cuda.Stream(non_blocking=True)
     np.testing.assert_array_equal(
-        cupy.from_dlpack(program.run({"x": cupy.array(X)[::-1]})[0]).get(), -X[::-1]
+        cupy.from_dlpack(program.run({"x": cupy.array(X).T})[0]).get(), -X.T
     )
     with stream:
         out = cupy.empty_like(cupy.array(X))

@@ -12,12 +12,21 @@ import pytest
 from tests.long.inputs import STRICT_BOUND, assert_matches_onnx_runtime, sentences
 from tests.python.conftest import ROOT, command_environment
 
+TORCHS_PACKAGES = Path(importlib.util.find_spec("torch").origin).parents[1]
 RUN_MINILM = """
 import sys
 import numpy as np
 import ferrule, ferrule.migraphx
 np.save("output.npy", ferrule.compile(sys.argv[1], fast_math=False).run(np.load("inputs.npz"))[0])
 print(*(word for word in open("/proc/self/maps").read().split() if "libferrule" in word or "libdnnl" in word))
+"""
+USE_NVRTC = """
+import os, sys
+os.environ["FERRULE_GPU_EMULATE"] = "1"
+os.environ["FERRULE_CACHE_DIR"] = "empty-cache"
+import ferrule
+ferrule.compile(sys.argv[1], target="gpu")
+print(*(word for word in open("/proc/self/maps").read().split() if "libnvrtc.so" in word))
 """
 USE_TORCH = """
 import sys
@@ -71,8 +80,17 @@ def test_numpy_is_the_only_dependency(installed, tmp_path):
 
 
 def test_pytorch_finds_the_backend_without_an_import(installed, tmp_path):
-    torchs_packages = Path(importlib.util.find_spec("torch").origin).parents[1]
-    assert run(installed / "python", "-c", USE_TORCH, torchs_packages, cwd=tmp_path).endswith("[1.0, 3.0]\n")
+    assert run(installed / "python", "-c", USE_TORCH, TORCHS_PACKAGES, cwd=tmp_path).endswith("[1.0, 3.0]\n")
+
+
+@pytest.mark.emulator
+def test_nvidias_wheels_come_before_the_systems_libraries(installed, tmp_path):
+    """PyTorch has installed the packages of the extra `cuda` already, and they are large."""
+    link = next(installed.parent.glob("lib/*/site-packages")) / "nvidia"
+    link.symlink_to(TORCHS_PACKAGES / "nvidia")
+    loaded = run(installed / "python", "-c", USE_NVRTC, ROOT / "examples/digits/digits.onnx", cwd=tmp_path)
+    link.unlink()
+    assert set(loaded.split()) == {str(TORCHS_PACKAGES / "nvidia/cu13/lib/libnvrtc.so.13")}
 
 
 def test_cmake_finds_the_library(installed, tmp_path):
