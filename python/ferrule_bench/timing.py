@@ -42,11 +42,14 @@ class Timing:
             for taken in rounds
             for n in range(BLOCKS_IN_A_ROUND)
         ]
+        # From the quartiles, so that further rounds can outvote a disturbed one.
+        lower, _, upper = statistics.quantiles(blocks, method="inclusive")
+        deviation = (upper - lower) / 1.35
         return Timing(
             median_ms=median,
             rate=1000 * batch / median,
             percentiles_ms={str(p): samples[p * (len(samples) - 1) // 100] for p in (90, 95, 99)},
-            noise=2 * statistics.stdev(blocks) / math.sqrt(len(blocks)) / median,
+            noise=2 * deviation / math.sqrt(len(blocks)) / median,
             rounds_ms=[statistics.median(taken) for taken in rounds],
             runs=len(samples),
         )

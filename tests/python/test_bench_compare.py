@@ -85,7 +85,9 @@ def test_noise_is_a_drift_and_not_an_outlier():
     steady = Timing.of([[2.0] * 49 + [90.0] + [2.0] * 50], batch=8)
     assert (steady.median_ms, steady.rate, steady.noise, steady.percentiles_ms["99"]) == (2, 4000, 0, 2)
     assert Timing.of([[2.0] * 60 + [2.3] * 30], 1).noise > NOISE_LIMIT
+    assert Timing.of([[90.0] * 30, *[[2.0] * 30] * 4], 1).noise == 0
     assert Timing.of([[2.0] * 30, [2.3] * 30], 1).noise > NOISE_LIMIT
+    assert Timing.of([[90.0] * 30, *[[2.0] * 30] * 4], 1).noise == 0
 
 
 def test_rows_are_ranked_by_distance_from_their_floor():
