@@ -4,6 +4,7 @@ project(Ferrule VERSION 0.1.0 LANGUAGES CXX)
 option(FERRULE_CUDA "Build the GPU target if the CUDA toolkit is found" ON)
 option(FERRULE_ONEDNN "Use oneDNN for contractions on the CPU" ON)
 option(FERRULE_PYTHON "Build the Python package if nanobind is found" ON)
+option(FERRULE_LINKS "Install the command as migraphx-driver and MIOpenDriver too" ON)
 option(FERRULE_TESTS "Build the tests" ON)
 option(FERRULE_WERROR "Treat warnings as errors" OFF)
 

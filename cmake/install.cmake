@@ -12,6 +12,10 @@ set_target_properties(ferrule PROPERTIES INSTALL_RPATH $ORIGIN/${from_command})
 set_target_properties(ferrule_shared PROPERTIES INSTALL_RPATH $ORIGIN/ferrule)
 
 install(TARGETS ferrule COMPONENT runtime)
+if(FERRULE_LINKS)
+  list(TRANSFORM FERRULE_OTHER_NAMES PREPEND ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/ OUTPUT_VARIABLE links)
+  install(FILES ${links} TYPE BIN COMPONENT runtime)
+endif()
 install(TARGETS ferrule_shared EXPORT FerruleTargets
   LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

@@ -1,6 +1,7 @@
 #include "api/compile.hpp"
 
 #include "api/conv_commands.hpp"
+#include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "base/settings.hpp"
@@ -19,7 +20,10 @@ namespace ferrule {
 namespace {
 
 std::shared_ptr<Target> the_gpu() {
-  static const std::shared_ptr<Target> target = cuda::make_gpu_target();
+  static const std::shared_ptr<Target> target = [] {
+    const Activity activity("starting the GPU");
+    return cuda::make_gpu_target();
+  }();
   return target;
 }
 
@@ -82,6 +86,7 @@ std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& option
 std::shared_ptr<const Program> compile(Graph graph, const CompileOptions& options,
                                        std::shared_ptr<Target> target, std::shared_ptr<ModelCache> cache,
                                        SetupTimes so_far) {
+  const Activity activity("compiling");
   const ThreadLimit limit(options.threads);
   const Stopwatch watch;
   auto log_open_convolutions =

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/activity.hpp"
+#include "base/progress.hpp"
 
 namespace ferrule {
 namespace {
@@ -22,7 +23,8 @@ std::string detailed_group(const Plan& plan, const Step& step, const Bindings& b
                 join(step.inputs, ", ", sizes));
 }
 
-Profile describe_program(const Program& program, Context& context, bool detailed) {
+Profile describe_program(Context& context, bool detailed) {
+  const Program& program = context.program();
   const Target& target = program.target();
   Profile profile = {.target = std::string(target.name()),
                      .device = target.device().description(),
@@ -41,7 +43,7 @@ Profile describe_program(const Program& program, Context& context, bool detailed
                     .detail = bound.launch ? bound.launch->detail() : "",
                     .nodes = step.node_names,
                     .work = work_of(plan, step, context.sizes()),
-                    .kernels = bound.launch ? 1 : 0});
+                    .kernels = context.count_kernels(i)});
     profile.has_uncounted_bodies |= !step.bodies.empty();
     if (!profile.roofline) continue;
     described.peak_rate = peak_rate(*profile.roofline, described.work, step.problem.fast_math);
@@ -62,9 +64,15 @@ void take_sample(Samples& samples, Samples& starts, const auto& work) {
 void repeat(const char* name, int64_t count, const auto& work) {
   Activity activity(name, count);
   for (int64_t i = 0; i < count; ++i) {
+    checkpoint("profiling");
     work();
     activity.advance();
   }
+}
+
+void add_to(Work& sum, const Work& more) {
+  sum.operations += more.operations;
+  sum.bytes += more.bytes;
 }
 
 void summarize(Profile& profile) {
@@ -73,13 +81,14 @@ void summarize(Profile& profile) {
     step.ms = statistics_of(step.samples).trimmed;
     profile.steps_ms += step.ms;
     profile.floor_ms += step.floor_ms;
-    profile.work.operations += step.work.operations;
-    profile.work.bytes += step.work.bytes;
+    add_to(profile.work, step.work);
     profile.kernels += step.kernels;
     auto group = std::ranges::find(groups, step.group, &GroupProfile::name);
     if (group == groups.end()) group = groups.insert(group, {step.group});
     group->ms += step.ms;
     ++group->count;
+    add_to(group->work, step.work);
+    group->floor_ms += step.floor_ms;
   }
   std::ranges::sort(groups, std::greater(), &GroupProfile::ms);
   profile.total = statistics_of(profile.runs);
@@ -115,14 +124,14 @@ int64_t Profile::overhead_percent(double ms) const {
   return total.trimmed > 0 ? std::llround(ms * 100 / total.trimmed) : 0;
 }
 
-Profile measure_profile(const Program& program, Context& context, const ProfileOptions& options) {
+Profile measure_profile(Context& context, const ProfileOptions& options) {
   const auto run = [&] {
     options.issue ? options.issue() : context.launch();
     context.finish();
   };
   // The warm-up also binds the steps whose sizes the data decides.
   repeat("warming up", 1, run);
-  Profile profile = describe_program(program, context, options.detailed);
+  Profile profile = describe_program(context, options.detailed);
   profile.batch = options.batch;
 
   repeat("timing runs", options.iterations, [&] { take_sample(profile.runs, profile.run_starts, run); });

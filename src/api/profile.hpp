@@ -42,6 +42,8 @@ struct GroupProfile {
   std::string name;
   double ms = 0;
   int64_t count = 0;
+  Work work = {};
+  double floor_ms = 0;
 };
 
 /// From inputs of a new size until they can be launched.
@@ -80,6 +82,8 @@ struct Profile {
   // For the caller to fill in.
 
   double import_ms = 0;
+  /// A run takes in the copies to and from the device.
+  bool times_copies = false;
   std::vector<BindProfile> binds;
 
   /// Of all steps' time, rounded up.
@@ -100,6 +104,6 @@ struct ProfileOptions {
 };
 
 /// After a warm-up it times whole runs, then runs with a wait after each step. The context has its inputs.
-Profile measure_profile(const Program& program, Context& context, const ProfileOptions& options);
+Profile measure_profile(Context& context, const ProfileOptions& options);
 
 }  // namespace ferrule

@@ -55,6 +55,7 @@ std::string report_json(const Profile& p) {
       {"target", p.target},
       {"device", p.device},
       {"batch", p.batch},
+      {"times_copies", p.times_copies},
       {"rate", p.rate},
       {"total_ms", p.total.trimmed},
       {"min_ms", p.total.min},

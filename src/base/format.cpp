@@ -3,6 +3,8 @@
 
 #include <fmt/format.h>
 
+#include "base/printable.hpp"
+
 namespace ferrule {
 
 std::string format_erased(fmt::string_view pattern, fmt::format_args args) {
@@ -12,16 +14,10 @@ std::string format_erased(fmt::string_view pattern, fmt::format_args args) {
 std::string quote(std::string_view text) {
   std::string quoted = "\"";
   for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    if (c == '"' || c == '\\') {
-      quoted += {'\\', c};
-    } else if (byte < 0x20 || byte == 0x7f) {
-      quoted += ferrule::format("\\x{:02x}", byte);
-    } else {
-      quoted += c;
-    }
+    if (c == '"' || c == '\\') quoted += '\\';
+    quoted += c;
   }
-  return quoted + '"';
+  return printable(quoted + '"');
 }
 
 }  // namespace ferrule

@@ -9,6 +9,7 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "base/status_line.hpp"
 
 namespace ferrule {
 namespace {
@@ -51,10 +52,7 @@ void write_log(LogLevel level, std::string_view line) {
                                                                : "";
   const std::string text = ferrule::format("{}{}\n", prefix, line);
   const std::lock_guard lock(sinks().mutex);
-  for (std::FILE* file : sinks().files) {
-    std::fwrite(text.data(), 1, text.size(), file);
-    std::fflush(file);
-  }
+  for (std::FILE* file : sinks().files) write_stream(file, text);
 }
 
 }  // namespace ferrule

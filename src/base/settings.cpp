@@ -28,9 +28,11 @@ struct Entry {
   std::array<std::string_view, 3> names() const { return {name, alias, second_alias}; }
 };
 
+constexpr std::string_view miopen_log_level = "MIOPEN_LOG_LEVEL";
+
 constexpr std::array table = std::to_array<Entry>({
     {Setting::LogLevel, "FERRULE_LOG_LEVEL", "MIGRAPHX_LOG_LEVEL", Kind::Level,
-     "How much is logged. The command's default is info, the library's warn"},
+     "How much is logged. The command's default is info, the library's warn", miopen_log_level},
     {Setting::CacheDir, "FERRULE_CACHE_DIR", "MIOPEN_CUSTOM_CACHE_DIR", Kind::Text,
      "The folder of compiled kernels. The default is ferrule in $XDG_CACHE_HOME or ~/.cache"},
     {Setting::DisableCache, "FERRULE_DISABLE_CACHE", "MIOPEN_DISABLE_CACHE", Kind::Switch,
@@ -39,6 +41,10 @@ constexpr std::array table = std::to_array<Entry>({
      "Passes to leave out"},
     {Setting::DisableSolvers, "FERRULE_DISABLE_SOLVERS", "", Kind::List,
      "Solvers not to use, by the names that `ferrule compile` prints"},
+    {Setting::DisablePointwiseFusion, "FERRULE_DISABLE_POINTWISE_FUSION", "MIGRAPHX_DISABLE_POINTWISE_FUSION",
+     Kind::Switch, "Give each operator a step of its own"},
+    {Setting::DisableReduceFusion, "FERRULE_DISABLE_REDUCE_FUSION", "MIGRAPHX_DISABLE_REDUCE_FUSION",
+     Kind::Switch, "Give each reduction a step of its own"},
     {Setting::RewriteBudget, "FERRULE_REWRITE_BUDGET", "", Kind::Number,
      "Stop rewriting after this many rewrites, to find a wrong one"},
     {Setting::TraceCompile, "FERRULE_TRACE_COMPILE", "MIGRAPHX_TRACE_COMPILE", Kind::Switch,
@@ -47,12 +53,22 @@ constexpr std::array table = std::to_array<Entry>({
      "Show each pass's duration"},
     {Setting::TraceMatches, "FERRULE_TRACE_MATCHES", "MIGRAPHX_TRACE_MATCHES", Kind::Number,
      "Above 0: show each rewrite that fires"},
+    {Setting::TraceMatchesFor, "FERRULE_TRACE_MATCHES_FOR", "MIGRAPHX_TRACE_MATCHES_FOR", Kind::Text,
+     "Show only the rewrites with this text in the name of their rule or node"},
     {Setting::TraceOnnxParser, "FERRULE_TRACE_ONNX_PARSER", "MIGRAPHX_TRACE_ONNX_PARSER", Kind::Switch,
      "Show each ONNX node as it is imported"},
+    {Setting::TraceEval, "FERRULE_TRACE_EVAL", "MIGRAPHX_TRACE_EVAL", Kind::Number,
+     "1: show each step of a run and its time. 2: its results in brief too. 3: all their values"},
+    {Setting::VerifyAllclose, "FERRULE_VERIFY_ALLCLOSE", "MIGRAPHX_VERIFY_ENABLE_ALLCLOSE", Kind::Switch,
+     "`verify` bounds each element even without `--atol` or `--rtol`"},
+    {Setting::VerifyDumpDiff, "FERRULE_VERIFY_DUMP_DIFF", "MIGRAPHX_VERIFY_DUMP_DIFF", Kind::Switch,
+     "`verify` shows all values of an output that fails, however many"},
     {Setting::GpuCompileParallel, "FERRULE_GPU_COMPILE_PARALLEL", "MIGRAPHX_GPU_COMPILE_PARALLEL",
      Kind::Number, "How many threads compile kernels. The default is all cores"},
     {Setting::GpuDumpSrc, "FERRULE_GPU_DUMP_SRC", "MIGRAPHX_GPU_DUMP_SRC", Kind::Switch,
      "Show the source of each generated kernel"},
+    {Setting::GpuDumpPtx, "FERRULE_GPU_DUMP_PTX", "MIGRAPHX_GPU_DUMP_ASM", Kind::Switch,
+     "Show the PTX of each generated kernel"},
     {Setting::GpuEmulate, "FERRULE_GPU_EMULATE", "", Kind::Switch,
      "Make `--gpu` run the generated kernels on the host, slowly, for tests"},
     {Setting::GpuDisablePdl, "FERRULE_GPU_DISABLE_PDL", "", Kind::Switch,
@@ -61,6 +77,10 @@ constexpr std::array table = std::to_array<Entry>({
      "NORMAL, FAST, HYBRID, DYNAMIC_HYBRID, TRUST_VERIFY or TRUST_VERIFY_FULL, or its number"},
     {Setting::FindEnforce, "FERRULE_FIND_ENFORCE", "MIOPEN_FIND_ENFORCE", Kind::Text,
      "NONE, DB_UPDATE, SEARCH, SEARCH_DB_UPDATE or DB_CLEAN, or its number"},
+    {Setting::VerifyTolerancePct, "FERRULE_TRUST_TOLERANCE_PCT", "MIOPEN_VERIFY_TOLERANCE_PCT", Kind::Number,
+     "How many percent slower than its shipped time a solver may be under TRUST_VERIFY (15)"},
+    {Setting::ConvImmedFallback, "FERRULE_CONV_IMMED_FALLBACK", "MIOPEN_DEBUG_CONV_IMMED_FALLBACK",
+     Kind::Switch, "0 leaves `conv -S 0` only the solvers that a database has times for"},
     {Setting::ConvDirect, "FERRULE_CONV_DIRECT", "MIOPEN_DEBUG_CONV_DIRECT", Kind::Switch,
      "0 excludes the Direct family"},
     {Setting::ConvGemm, "FERRULE_CONV_GEMM", "MIOPEN_DEBUG_CONV_GEMM", Kind::Switch,
@@ -89,6 +109,11 @@ constexpr std::array table = std::to_array<Entry>({
      Kind::Number, "Timed calls of each candidate for a matrix product (40)"},
     {Setting::GemmTuning, "FERRULE_GEMM_TUNING", "MIGRAPHX_ENABLE_HIP_GEMM_TUNING", Kind::Switch,
      "Tune matrix products without `--exhaustive-tune`", "MIGRAPHX_ENABLE_GEMM_TUNING"},
+    {Setting::BenchmarkingSamples, "FERRULE_BENCHMARKING_SAMPLES", "MIGRAPHX_BENCHMARKING_NRUNS",
+     Kind::Number, "Samples of each candidate, of which the least counts. The default follows its time",
+     "MIOPEN_TUNING_ITERATIONS"},
+    {Setting::BenchmarkingBundle, "FERRULE_BENCHMARKING_BUNDLE", "MIGRAPHX_BENCHMARKING_BUNDLE", Kind::Number,
+     "Calls in each such sample"},
     {Setting::SkipBenchmarking, "FERRULE_SKIP_BENCHMARKING", "MIGRAPHX_SKIP_BENCHMARKING", Kind::Switch,
      "Time nothing, whatever else asks for it"},
     {Setting::TraceBenchmarking, "FERRULE_TRACE_BENCHMARKING", "MIGRAPHX_TRACE_BENCHMARKING", Kind::Number,
@@ -105,33 +130,34 @@ constexpr std::array table = std::to_array<Entry>({
      "Log a `ferrule conv` command for each convolution of a model"},
 });
 
-constexpr std::string_view gemm_counts =
-    "MIGRAPHX_HIPBLASLT_TUNING_ITERATIONS sets the timed calls of a matrix product's candidates";
-constexpr std::string_view own_sampling = "Ferrule decides how often to run each candidate from its time";
+constexpr std::string_view own_sampling =
+    "it tunes MIOpen's own sampling; FERRULE_BENCHMARKING_SAMPLES and FERRULE_TUNING_PATIENCE bound "
+    "Ferrule's";
 
 /// What to say of a MIGraphX or MIOpen variable that is no alias, by a part of its name. The first match
 /// wins.
 constexpr std::array counterparts = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"MLIR_TUNE", "Ferrule has no MLIR; --exhaustive-tune and `ferrule tune` search its solvers"},
     {"MLIR", "Ferrule has no MLIR; FERRULE_DISABLE_SOLVERS chooses among its solvers"},
-    {"BENCHMARKING_BUNDLE", gemm_counts},
-    {"BENCHMARKING_NRUNS", gemm_counts},
     {"BENCHMARK_MXR", "`ferrule tune` times the candidates where they will run"},
-    {"MIOPEN_TUNING_ITERATIONS", own_sampling},
     {"FOLLOWUP_TOLERANCE", own_sampling},
     {"SKIP_PCT", own_sampling},
     {"CUTOFF_MUL", own_sampling},
-    {"VERIFY_TOLERANCE_PCT", "under TRUST_VERIFY a shipped time may always be off by 15%"},
-    {"INSUFFICIENT_WORKSPACE", "Ferrule gives each solver the workspace that it asks for"},
-    {"IMMED_FALLBACK", "immediate mode always falls back on the cost model"},
+    {"INSUFFICIENT_WORKSPACE",
+     "Ferrule gives each solver its workspace, so `ferrule db list` has every find"},
     {"USE_GPU_REFERENCE", "`ferrule conv` always verifies on the CPU"},
-    {"MIOPEN_LOG_LEVEL",
-     "FERRULE_LOG_LEVEL sets how much is logged, and MIGRAPHX_TRACE_BENCHMARKING shows a search"},
     {"GEMM_PROVIDER", "it names ROCm's libraries; FERRULE_DISABLE_SOLVERS chooses among Ferrule's solvers"},
     {"DEBUG_CONV", "Ferrule has a switch for each family; FERRULE_DISABLE_SOLVERS excludes single solvers"},
-    {"NHWC", "a model's convolutions are always channels-last"},
-    {"ALLCLOSE", "`ferrule verify` enforces --atol and --rtol whenever they are given"},
-    {"TRACE_EVAL", "`ferrule perf` times each step, and `ferrule run --trim N` shows a value"},
+    {"NHWC", "a model's convolutions are always channels-last, as `ferrule compile` shows"},
+    {"FULL_DYNAMIC", "any dimension can always be left open, with --dim-param"},
+    {"NSTREAMS", "it is for MIGraphX's scheduler; `ferrule compile` shows the order of Ferrule's steps"},
+    {"SPLIT_REDUCE",
+     "it is for MIGraphX's reduction kernels; `ferrule compile` shows how Ferrule's divide a row"},
+    {"FLASH_DECODING", "it is for MIGraphX's attention kernels; `ferrule explain` shows Ferrule's"},
+    {"FP32_SOFTMAX", "a softmax always sums in f32, even under --fp16"},
+    {"GPU_DEBUG", "it is for ROCm's compiler; FERRULE_GPU_EMULATE runs the kernels with guarded memory"},
+    {"GPU_OPTIMIZE", "it is for ROCm's compiler; FERRULE_GPU_DUMP_PTX shows what NVRTC makes"},
+    {"8BITS", "Ferrule does not quantise to 8 bits yet; `ferrule read` shows a quantised model's scales"},
     {"", "Ferrule has no such setting; `ferrule settings` lists those it has"},
 });
 
@@ -172,6 +198,15 @@ std::optional<int64_t> parse_switch(std::string_view text) {
   return std::nullopt;
 }
 
+/// MIOpen counts its default, quiet, fatal, errors, warnings, info, detail and trace.
+std::optional<int64_t> parse_miopen_level(std::string_view text) {
+  using enum LogLevel;
+  constexpr std::array levels = {Warning, None, Error, Error, Warning, Info, Debug, Trace};
+  const std::optional<int64_t> number = parse_number(text);
+  if (!number || *number >= std::ssize(levels)) return std::nullopt;
+  return static_cast<int64_t>(levels.at(*number));
+}
+
 int64_t parse(Kind kind, const Variable& variable) {
   const auto require = [&](std::optional<int64_t> number, std::string_view expected) {
     if (!number) fail("{} is {}, but must be {}", variable.name, quote(variable.value), expected);
@@ -181,6 +216,8 @@ int64_t parse(Kind kind, const Variable& variable) {
     case Kind::Switch: return require(parse_switch(variable.value), "1 or 0 (or yes, no, true, false)");
     case Kind::Number: return require(parse_number(variable.value), "a whole number, 0 or more");
     case Kind::Level:
+      if (variable.name == miopen_log_level)
+        return require(parse_miopen_level(variable.value), "from 0 to 7");
       return require(parse_log_level(variable.value), "none, error, warn, info, debug, trace, or 0 to 5");
     default: FERRULE_UNREACHABLE();
   }
@@ -190,7 +227,10 @@ void warn_if_unread(std::string_view name) {
   std::vector<std::string> known;
   for (const Entry& entry : table) {
     if (std::ranges::count(entry.names(), name) > 0) return;
-    known.emplace_back(name.starts_with("FERRULE_") ? entry.name : entry.alias);
+    for (const std::string_view other : entry.names()) {
+      if (!other.empty() && other.starts_with("FERRULE_") == name.starts_with("FERRULE_"))
+        known.emplace_back(other);
+    }
   }
   const std::string suggestion = did_you_mean(name, known);
   if (name.starts_with("FERRULE_") && !name.starts_with("FERRULE_TEST_")) {

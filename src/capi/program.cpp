@@ -182,7 +182,7 @@ ferrule_status ferrule_program_profile(ferrule_program* program, const ferrule_t
         .model.with_program(tensors, [&](const std::shared_ptr<const Program>& chosen) {
           Context context(chosen);
           context.run(tensors);
-          result = give_away(report_json(measure_profile(*chosen, context, {.iterations = iterations})));
+          result = give_away(report_json(measure_profile(context, {.iterations = iterations})));
         });
   });
 }

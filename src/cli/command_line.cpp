@@ -24,6 +24,12 @@ Words without_shields(Words words) {
 /// CLI11 keeps `!` for negations, so this short name is respelled before CLI11 sees it.
 constexpr std::string_view bang = "-!,";
 
+void fill_in_empty_value(const std::string& flag, Words& words) {
+  for (auto word = words.begin(); (word = std::find(word, words.end(), flag)) != words.end();) {
+    if (++word == words.end() || word->starts_with('-')) word = words.insert(word, std::string(1, shield));
+  }
+}
+
 CLI::Option* declare(CLI::App& app, Flag flag, Words& words) {
   if (flag.names.starts_with(bang)) {
     flag.names.erase(0, bang.size());
@@ -33,7 +39,9 @@ CLI::Option* declare(CLI::App& app, Flag flag, Words& words) {
   // CLI11 would take a mutable string for the place to store the flag's value.
   if (flag.value.empty()) return app.add_flag(flag.names, std::as_const(flag.help))->disable_flag_override();
   CLI::Option* option = app.add_option(flag.names)->description(flag.help)->option_text(flag.value);
-  if (flag.value.ends_with("...")) return option->expected(1, -1)->allow_extra_args()->take_all();
+  if (flag.value.starts_with('[')) fill_in_empty_value(flag.names, words);
+  if (flag.value.ends_with("...") || flag.value.ends_with("...]"))
+    return option->expected(1, -1)->allow_extra_args()->take_all();
   return option->take_last();
 }
 

@@ -15,7 +15,7 @@ struct Flag {
   /// "-n,--iterations". A name without dashes takes the words that follow no flag.
   std::string names;
   /// How the help shows the value. Empty for a switch. With "..." at its end, the flag takes every word up to
-  /// the next flag, and may be repeated.
+  /// the next flag, and may be repeated. In brackets, as "[NAME...]", it is one empty word if left out.
   std::string value;
   /// Empty for a flag that the help leaves out.
   std::string help;

@@ -11,6 +11,7 @@ bool compile_command(const Options& options);
 bool run_command(const Options& options);
 bool time_command(const Options& options);
 bool perf_command(const Options& options);
+bool nvtx_command(const Options& options);
 bool verify_command(const Options& options);
 bool test_command(const Options& options);
 bool tune_command(const Options& options);
@@ -21,5 +22,6 @@ bool onnx_command(const Options& options);
 bool tf_command(const Options& options);
 bool settings_command(const Options& options);
 bool db_command(const Options& options);
+bool doctor_command(const Options& options);
 
 }  // namespace ferrule::cli

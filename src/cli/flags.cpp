@@ -1,5 +1,8 @@
 #include "cli/flags.hpp"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <filesystem>
 
 #include "base/log.hpp"
@@ -57,7 +60,10 @@ Take layout(tf::GraphOptions& options, bool channels_first) {
 Take fill(Options& options, int64_t value) {
   return [&options, value](const Words& names) {
     for (const std::string& name : names) {
-      if (options.fills.try_emplace(name, value).first->second != value) {
+      if (name.empty()) {
+        if (options.common_fill.value_or(value) != value) fail("--fill0 fills all inputs already");
+        options.common_fill = value;
+      } else if (options.fills.try_emplace(name, value).first->second != value) {
         fail("{} is also given to --fill0", quote(name));
       }
     }
@@ -76,9 +82,45 @@ Take input_files(Options& options) {
   };
 }
 
+Take saved_arguments(Options& options) {
+  return [&options](const Words& words) {
+    for (const auto& [name, files] : parse_named_lists(words)) {
+      if (files.size() != 1) fail("{} needs one file", quote(name));
+      if (!options.input_files.emplace(name, files[0]).second)
+        fail("{} is also given to --input", quote(name));
+      options.fills.erase(name);
+    }
+  };
+}
+
+Take form(Options& options, Form chosen) {
+  return [&options, chosen](const Words&) {
+    if (options.text) fail("only one of --text, --graphviz, --json and --netron can be given");
+    options.text = true;
+    options.form = chosen;
+  };
+}
+
+/// MIGraphX's accuracy checker writes `@ids 4 128` as `ids:4,128`.
+Words without_colon_forms(const Words& words) {
+  Words plain;
+  for (const std::string& word : words) {
+    const size_t colon = word.rfind(':');
+    if (word.starts_with('@') || colon == word.npos) {
+      plain.push_back(word);
+      continue;
+    }
+    plain.insert(plain.end(), {"@" + word.substr(0, colon), ""});
+    for (const char letter : word.substr(colon + 1)) {
+      letter == ',' ? plain.emplace_back() : plain.back() += letter;
+    }
+  }
+  return plain;
+}
+
 Take static_shapes(ShapeFlags& shapes) {
   return [&shapes](const Words& words) {
-    for (const auto& [name, sizes] : parse_named_lists(words)) {
+    for (const auto& [name, sizes] : parse_named_lists(without_colon_forms(words))) {
       std::vector<Interval>& shape = shapes.input_shapes[name];
       for (const std::string& word : sizes) {
         const int64_t size = parse_integer(word, {.min = 0});
@@ -123,7 +165,7 @@ FlagGroup model_flags(Options& o) {
        {"--test", "", "Use a built-in product of a [4, 5] and b [5, 3]", set(o.builtin_model)},
        {"--onnx", "", "Read the file as ONNX whatever its name", set(o.force_onnx)},
        {"--tf", "", "Read the file as a TensorFlow graph", set(o.force_tf)},
-       {"--migraphx", "", "", accept},
+       {"--migraphx", "", "", set(o.force_saved)},
        {"--output-names", "NODE...", "TensorFlow: the outputs (the nodes that nothing consumes)",
         append(o.tf.outputs)},
        {"--nhwc", "", "TensorFlow: nodes that state no layout have channels last (the default)",
@@ -138,6 +180,8 @@ FlagGroup model_flags(Options& o) {
         dim_params(o.shapes)},
        {"--default-dyn-dim", "RANGE", "The range of every other open dimension",
         [&o](const Words& words) { o.shapes.default_range = parse_range(words[0]); }},
+       {"--skip-unknown-operators", "", "ONNX: take their results as further inputs",
+        set(o.skips_unknown_operators)},
        {"--debug-symbols", "", "", accept}}};
 }
 
@@ -146,20 +190,33 @@ FlagGroup graph_flags(Options& o) {
           {{"-t,--trim", "N", "Drop the last N instructions", integer(o.trim, {.min = 0})},
            {"-s,--trim-size", "N", "Keep only the N instructions before the cut",
             integer(o.trim_size, {.min = 0})},
+           {"--replace-literals", "", "Turn the constants into inputs", set(o.replaces_literals)},
            {"-O,--optimize", "", "Simplify after loading",
             [&o](const Words&) { o.passes.emplace_back("simplify"); }},
-           {"-p,--apply-pass", "PASS...", "Run these passes after loading", append(o.passes)},
-           {"--text", "", "Show the graph (read, verify) or the plan as text", set(o.text)},
-           {"-o,--output", "FILE", "Write that text to a file; without --text, `compile` saves the program",
-            path(o.output_file)},
-           {"--binary", "", "", accept}}};
+           {"-p,--apply-pass", "PASS...", "Run these passes after loading", append(o.passes)}}};
+}
+
+FlagGroup listing_flags(Options& o) {
+  return {
+      "Listing",
+      {{"--text", "", "Show the graph (read, verify) or the plan as text", form(o, Form::Text)},
+       {"-g,--graphviz", "", "Show it in Graphviz's DOT language", form(o, Form::Graphviz)},
+       {"--brief", "", "With short labels", set(o.brief)},
+       {"--json", "", "Show it as JSON", form(o, Form::Json)},
+       {"--netron", "", "Write it as an ONNX file for a viewer", form(o, Form::Netron)},
+       {"-o,--output", "FILE", "Write that to a file, or else save the program there", path(o.output_file)},
+       {"--binary", "", "", [&o](const Words&) {
+          if (!o.saves_program()) fail("it is `ferrule compile -o FILE` that saves a program");
+        }}}};
 }
 
 FlagGroup input_flags(Options& o) {
-  return {"Inputs (the others are generated)",
-          {{"--input", "NAME=FILE.npy...", "Read inputs from NumPy files", input_files(o)},
-           {"--fill0", "NAME...", "Fill these inputs with zeros", fill(o, 0)},
-           {"--fill1", "NAME...", "Fill these inputs with ones", fill(o, 1)}}};
+  return {
+      "Inputs (the others are generated)",
+      {{"--input", "NAME=FILE.npy...", "Read inputs from NumPy files", input_files(o)},
+       {"--fill0", "[NAME...]", "Fill these inputs, or all, with zeros", fill(o, 0)},
+       {"--fill1", "[NAME...]", "The same with ones", fill(o, 1)},
+       {"--load-arg", "@NAME FILE...", "Read an input that MIGraphX or NumPy saved", saved_arguments(o)}}};
 }
 
 FlagGroup target_flags(Options& o) {
@@ -192,18 +249,24 @@ FlagGroup report_flags(Options& o) {
       "Timing",
       {{"-d,--detailed", "", "Split the summary by type and operand sizes", set(o.detailed)},
        {"--bind-at", "@NAME SIZE...", "Also time binding these sizes of an open dimension", bind_sizes(o)},
-       {"--report", "FILE.json", "Write the report, with every sample", path(o.report_file)}}};
+       {"--report", "FILE.json", "Write the report, with every sample", path(o.report_file)},
+       {"--html", "FILE.html", "Write it as a page with charts", path(o.html_file)},
+       {"--trace", "FILE.json", "Write a timeline for Perfetto", path(o.trace_file)}}};
 }
 
 FlagGroup verify_flags(Options& o) {
-  return {"Comparison",
-          {{"--rms-tol", "X", "Bound on the scaled RMS error (0.001; fp16 and TF32 0.01; bf16 0.04)",
-            tolerance(o.rms_tol)},
-           {"--atol", "X", "Also hold each element to atol + rtol * |reference|", tolerance(o.atol)},
-           {"--rtol", "X", "See --atol", tolerance(o.rtol)},
-           {"-i,--per-instruction", "", "Check each instruction alone", set(o.per_instruction)},
-           {"-r,--reduce", "", "Check every prefix of the graph", set(o.reduce)},
-           {"-b,--bisect", "", "Search for the node at which the error starts", set(o.bisect)}}};
+  return {
+      "Comparison",
+      {{"--rms-tol", "X", "Bound on the scaled RMS error (0.001; fp16 and TF32 0.01; bf16 0.04)",
+        tolerance(o.rms_tol)},
+       {"--atol", "X", "Also hold each element to atol + rtol * |reference|", tolerance(o.atol)},
+       {"--rtol", "X", "See --atol", tolerance(o.rtol)},
+       {"-c,--compiled-model", "FILE", "Check this saved program against the model", path(o.compiled_model)},
+       {"--argmax", "", "Compare only where each output is largest", set(o.compares_argmax)},
+       {"--ref-use-double", "", "Run the reference in f64", set(o.reference_in_double)},
+       {"-i,--per-instruction", "", "Check each instruction alone", set(o.per_instruction)},
+       {"-r,--reduce", "", "Check every prefix of the graph", set(o.reduce)},
+       {"-b,--bisect", "", "Search for the node at which the error starts", set(o.bisect)}}};
 }
 
 FlagGroup test_flags(Options& o) {
@@ -253,41 +316,26 @@ FlagGroup log_flags(Options& o) {
            {"--log-file", "FILE...", "Also log to these files", append(o.log_files)}}};
 }
 
-FlagGroup refused_flags() {
-  FlagGroup group;
-  const auto refuse = [&](std::initializer_list<const char*> flags, const char* reason) {
-    for (const char* names : flags)
-      group.flags.push_back({names, "", "", [reason](const Words&) { fail("{}", reason); }});
-  };
-  refuse({"--int8", "--fp8", "--int4-weights"},
-         "Ferrule does not quantise to 8 or 4 bits yet; it has --fp16 and --bf16");
-  refuse({"--migraphx-json", "--json", "--strip-context"},
-         "a saved program has one form: `ferrule compile -o FILE`");
-  refuse({"-c,--compiled-model"}, "a saved program holds its model: `ferrule verify FILE.ferrule` checks it");
-  refuse({"--mlir"}, "Ferrule has no MLIR; FERRULE_DISABLE_SOLVERS chooses among its solvers");
-  refuse({"--cpp", "--py", "--python"},
-         "this writes code for MIGraphX's own API; --text shows Ferrule's graph");
-  refuse({"-g,--graphviz", "--brief", "--netron"}, "Ferrule does not draw graphs yet; --text shows them");
-  refuse({"--load-arg"}, "this reads MIGraphX's own format; use --input NAME=FILE.npy");
-  refuse({"--replace-literals"}, "Ferrule does not turn constants into inputs");
-  refuse({"--skip-unknown-operators"},
-         "Ferrule has no placeholders; it lists all unsupported operators at once");
-  refuse({"--ref-use-double"},
-         "Ferrule's reference keeps the model's types, and always accumulates in double");
-  refuse({"--ort-sha"}, "Ferrule is not paired with an ONNX Runtime build");
-  refuse({"--fpga"}, "Ferrule's targets are --gpu, --cpu and --ref");
-  return group;
-}
-
 void check_combination(const Options& o) {
-  if (o.force_onnx && o.force_tf) fail("only one of --onnx and --tf can be given");
+  if (int{o.force_onnx} + int{o.force_tf} + int{o.force_saved} > 1)
+    fail("only one of --onnx, --tf and --migraphx can be given");
   if (o.compile.narrow_io && !o.compile.precision) fail("--narrow-io needs --fp16 or --bf16");
   if (!o.output_file.empty() && !o.text && !o.can_save)
     fail("-o needs --text; it is `ferrule compile` that saves a program");
-  Words destinations = o.log_files;
+  if (o.brief && o.form != Form::Graphviz) fail("--brief needs --graphviz");
+  if (o.form == Form::Netron && o.output_file.empty() && isatty(STDOUT_FILENO) == 1)
+    fail("--netron writes a binary file; name it with -o");
+  Words destinations = {o.output_file, o.report_file, o.html_file, o.trace_file};
+  std::erase(destinations, "");
+  destinations.insert(destinations.end(), o.log_files.begin(), o.log_files.end());
+  for (const std::string& path : destinations) {
+    if (!path.starts_with("/dev/") && std::ranges::count(destinations, path) > 1)
+      fail("{} would be written twice", path);
+  }
   // A saved program may replace itself, so `load_model` checks where one goes.
-  destinations.insert(destinations.end(), {o.saves_program() ? "" : o.output_file, o.report_file});
+  if (o.saves_program()) std::erase(destinations, o.output_file);
   Words sources = o.operands;
+  sources.push_back(o.compiled_model);
   for (const auto& [name, file] : o.input_files) sources.push_back(file);
   for (const std::string& source : sources) {
     for (const std::string& destination : destinations) {

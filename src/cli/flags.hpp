@@ -10,6 +10,7 @@ constexpr int64_t max_iterations = 1'000'000;
 
 FlagGroup model_flags(Options& options);
 FlagGroup graph_flags(Options& options);
+FlagGroup listing_flags(Options& options);
 FlagGroup input_flags(Options& options);
 FlagGroup target_flags(Options& options);
 FlagGroup run_flags(Options& options);
@@ -25,7 +26,11 @@ FlagGroup conv_other_flags(Options& options);
 FlagGroup operator_flags(Options& options);
 FlagGroup list_flags(Options& options);
 FlagGroup db_flags(Options& options);
+FlagGroup doctor_flags(Options& options);
 FlagGroup log_flags(Options& options);
+/// How MIGraphX's accuracy scripts spell some of `target_flags` and `verify_flags`. They come after those.
+FlagGroup script_target_flags(Options& options);
+FlagGroup script_comparison_flags(Options& options);
 /// MIGraphX's flags for what Ferrule lacks. Each is an error that says so.
 FlagGroup refused_flags();
 

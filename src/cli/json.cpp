@@ -2,17 +2,13 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/error.hpp"
 #include "base/mapped_file.hpp"
 
 namespace ferrule::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-/// Nothing obliges the names in a model to be valid UTF-8.
-std::string text_of(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
-}
 
 class JsonFields final : public Fields {
  public:
@@ -34,88 +30,51 @@ class JsonFields final : public Fields {
   Json& at(std::string_view name) { return json[std::string(name)]; }
 };
 
-Json peak_json(const Roofline& roofline) {
-  const auto tera = [](double per_ms) { return teraflops({.operations = per_ms}, 1); };
-  return {{"tflops_16_bit", tera(roofline.narrow_rate)},
-          {"tflops_fast_f32", tera(roofline.fast_f32_rate)},
-          {"tflops_f32", tera(roofline.f32_rate)},
-          {"gb_per_s", gigabytes_per_second({.bytes = roofline.bytes_per_ms}, 1)}};
-}
+/// Collects the fields as they pass, and stops at any nesting that an argument does not have.
+class ArgumentReader final : public nlohmann::json_sax<Json> {
+ public:
+  SavedArgument argument;
+
+  bool key(string_t& name) override { return key_ = name, true; }
+  bool string(string_t& text) override {
+    if (key_ == "type") argument.type = text;
+    return true;
+  }
+  bool number_unsigned(number_unsigned_t number) override {
+    if (key_ == "lens" || key_ == "strides")
+      (key_ == "lens" ? argument.lens : argument.strides).push_back(static_cast<int64_t>(number));
+    return number <= INT64_MAX && argument.lens.size() <= most_axes;
+  }
+  /// Newer versions divide the data among several.
+  bool binary(binary_t& bytes) override {
+    argument.data.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+    return key_ == "data";
+  }
+  bool start_object(size_t /*size*/) override { return ++depth_ <= deepest; }
+  bool start_array(size_t /*size*/) override { return ++depth_ <= deepest; }
+  bool end_object() override { return --depth_, true; }
+  bool end_array() override { return --depth_, true; }
+  bool null() override { return true; }
+  bool boolean(bool /*value*/) override { return false; }
+  bool number_integer(number_integer_t /*number*/) override { return false; }
+  bool number_float(number_float_t /*number*/, const string_t& /*text*/) override { return false; }
+  bool parse_error(size_t /*at*/, const std::string& /*token*/, const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  static constexpr int deepest = 3;
+  static constexpr size_t most_axes = 32;
+  std::string key_;
+  int depth_ = 0;
+};
 
 }  // namespace
-
-std::string report_json(const Profile& p) {
-  Json steps = Json::array();
-  for (const StepProfile& step : p.steps) {
-    steps.push_back({{"text", step.text},
-                     {"group", step.group},
-                     {"solver", step.solver},
-                     {"detail", step.detail},
-                     {"nodes", step.nodes},
-                     {"ms", step.ms},
-                     {"percent", p.step_percent(step.ms)},
-                     {"operations", step.work.operations},
-                     {"bytes", step.work.bytes},
-                     {"tflops", teraflops(step.work, step.ms)},
-                     {"gb_per_s", gigabytes_per_second(step.work, step.ms)},
-                     {"floor_ms", p.roofline ? Json(step.floor_ms) : Json()},
-                     {"kernels", step.kernels},
-                     {"samples_ms", step.samples}});
-  }
-  Json summary = Json::array();
-  for (const GroupProfile& group : p.groups) {
-    summary.push_back({{"group", group.name},
-                       {"ms", group.ms},
-                       {"count", group.count},
-                       {"percent", p.step_percent(group.ms)}});
-  }
-  Json binds = Json::array();
-  for (const BindProfile& bind : p.binds)
-    binds.push_back({{"dimension", bind.dimension}, {"size", bind.size}, {"ms", bind.ms}});
-  const auto overhead = [&](double ms) { return Json{{"ms", ms}, {"percent", p.overhead_percent(ms)}}; };
-  return text_of({
-      {"target", p.target},
-      {"device", p.device},
-      {"batch", p.batch},
-      {"rate", p.rate},
-      {"total_ms", p.total.trimmed},
-      {"min_ms", p.total.min},
-      {"max_ms", p.total.max},
-      {"mean_ms", p.total.mean},
-      {"median_ms", p.total.median},
-      {"percentiles_ms", {{"90", p.total.p90}, {"95", p.total.p95}, {"99", p.total.p99}}},
-      {"instructions_ms", p.steps_ms},
-      {"overhead",
-       {{"measured", overhead(p.measured_overhead)}, {"calculated", overhead(p.calculated_overhead)}}},
-      {"setup_ms",
-       {{"import", p.import_ms},
-        {"start_device", p.setup.start_device},
-        {"compile", p.setup.compile},
-        {"search", p.setup.search},
-        {"bind", p.setup.bind},
-        {"weights", p.setup.weights}}},
-      {"weight_bytes", p.weight_bytes},
-      {"scratch_bytes", p.scratch_bytes},
-      {"kernels", p.kernels},
-      {"operations", p.work.operations},
-      {"bytes", p.work.bytes},
-      {"tflops", teraflops(p.work, p.total.trimmed)},
-      {"gb_per_s", gigabytes_per_second(p.work, p.total.trimmed)},
-      {"floor_ms", p.roofline ? Json(p.floor_ms) : Json()},
-      {"peak", p.roofline ? peak_json(*p.roofline) : Json()},
-      {"has_uncounted_bodies", p.has_uncounted_bodies},
-      {"summary", summary},
-      {"samples_ms", p.runs},
-      {"overhead_samples_ms", p.walks},
-      {"steps", steps},
-      {"binds", binds},
-  });
-}
 
 std::string default_attributes_json(const OpKind& kind) {
   JsonFields fields;
   kind.visit(nullptr, fields);
-  return text_of(fields.json);
+  return fields.json.dump(2) + '\n';
 }
 
 ElementTolerance read_tolerance(const std::string& path) {
@@ -128,6 +87,13 @@ ElementTolerance read_tolerance(const std::string& path) {
     return json[key].get<double>();
   };
   return {.atol = number("atol", test_data_tolerance.atol), .rtol = number("rtol", test_data_tolerance.rtol)};
+}
+
+SavedArgument parse_saved_argument(std::string_view bytes) {
+  ArgumentReader reader;
+  if (!Json::sax_parse(bytes, &reader, Json::input_format_t::msgpack))
+    fail("it is cut short or damaged, or holds something else than one tensor");
+  return std::move(reader.argument);
 }
 
 }  // namespace ferrule::cli

@@ -96,7 +96,10 @@ class Checker {
     const Excerpt part = excerpt(graph_, nodes);
     Verdict verdict;
     try {
-      verdict = judge(run_trial(part.graph, reference(part.sources), options_), reference(last.outputs()),
+      const Tensors inputs = reference(part.sources);
+      verdict = judge(run_trial(part.graph, inputs, options_),
+                      options_.reference_in_double ? reference_outputs(part.graph, inputs, options_)
+                                                   : reference(last.outputs()),
                       options_);
     } catch (const InputError&) {
       throw;

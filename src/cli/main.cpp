@@ -2,14 +2,17 @@
 #include <cstdio>
 #include <filesystem>
 
+#include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/parallel.hpp"
 #include "base/settings.hpp"
 #include "base/spelling.hpp"
+#include "base/stopwatch.hpp"
 #include "cli/commands.hpp"
 #include "cli/flags.hpp"
 #include "cli/model.hpp"
 #include "cli/output.hpp"
+#include "cli/progress_line.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -40,7 +43,7 @@ struct Command {
 
 std::vector<Command> all_commands() {
   const auto compiling = [](auto... more) {
-    return std::vector{model_flags, graph_flags, input_flags, target_flags, more...};
+    return std::vector{model_flags, graph_flags, listing_flags, input_flags, target_flags, more...};
   };
   const std::vector conv = {conv_problem_flags, conv_run_flags, conv_target_flags, conv_other_flags};
   return {
@@ -48,8 +51,13 @@ std::vector<Command> all_commands() {
       {"perf", "Time a model and each of its steps", perf_command,
        compiling(run_flags, timing_flags, report_flags)},
       {"time", "Time runs issued back to back", time_command, compiling(run_flags, timing_flags)},
-      {"verify", "Compare a target with the reference interpreter", verify_command, compiling(verify_flags)},
-      {"test", "Run folders in ONNX's test-data layout", test_command, {test_flags, target_flags}},
+      {"nvtx", "Run once with a profiler's range around each step", nvtx_command, compiling(run_flags)},
+      {"verify", "Compare a target with the reference interpreter", verify_command,
+       compiling(verify_flags, script_target_flags, script_comparison_flags)},
+      {"test",
+       "Run folders in ONNX's test-data layout",
+       test_command,
+       {test_flags, target_flags, script_target_flags}},
       {"compile", "Compile a model, and show its plan or save it", compile_command, compiling()},
       {"tune", "Search for a model's quickest solvers, and remember them", tune_command,
        compiling(tune_flags)},
@@ -59,13 +67,17 @@ std::vector<Command> all_commands() {
       {"convfp16", "The same as conv, in fp16", conv_command, conv, DType::F16},
       {"convbfp16", "The same as conv, in bf16", conv_command, conv, DType::BF16},
       {"convint8", "The same as conv, in int8 and forward only", conv_command, conv, DType::I8},
-      {"read", "Show a model as Ferrule's graph", read_command, {model_flags, graph_flags}},
-      {"params", "List a model's inputs", params_command, {model_flags}},
+      {"read", "Show a model as Ferrule's graph", read_command, {model_flags, graph_flags, listing_flags}},
+      {"params", "List a model's inputs", params_command, {model_flags, graph_flags}},
       {"onnx", "List the ONNX operators that can be imported", onnx_command, {list_flags}},
       {"tf", "List the TensorFlow operators that can be imported", tf_command, {list_flags}},
       {"op", "List the graph's operators, or show one", op_command, {operator_flags, list_flags}},
       {"db", "List, export, import or clear the tuning database", db_command, {db_flags}},
       {"settings", "List the environment variables", settings_command, {}},
+      {"doctor",
+       "Check the devices, libraries and caches, and say how to mend them",
+       doctor_command,
+       {doctor_flags}},
   };
 }
 
@@ -80,12 +92,14 @@ void print_help() {
 Command find_command(const std::string& word) {
   Words names;
   for (const Command& command : all_commands()) {
-    if (command.name == word) return command;
+    if (command.name == word || (command.name == "nvtx" && word == "roctx")) return command;
     names.push_back(command.name);
   }
-  if (word == "roctx") fail("roctx: this is for ROCm's profiler; `ferrule perf` times each step");
-  if (word == "convfp8" || word == "convbfp8") fail("{}: Ferrule has no fp8 convolutions", word);
-  if (word == "--ort-sha") fail("--ort-sha: Ferrule is not paired with an ONNX Runtime build");
+  if (word == "convfp8" || word == "convbfp8")
+    fail("{}: Ferrule has no fp8 convolutions yet; it has convfp16 and convint8", word);
+  for (const Flag& flag : refused_flags().flags) {
+    if (flag.names == word) parse_words("ferrule", "", {{"", {flag}}}, {word});
+  }
   const std::string suggestion = did_you_mean(word, names);
   fail("{} is not a command{}", quote(word),
        suggestion.empty() ? "; the first word is one of " + join(names) : suggestion);
@@ -129,16 +143,42 @@ void move_model_first(Words& words) {
     std::rotate(words.begin(), model, model + 1);
 }
 
-bool names_miopen_driver(const std::string& path) {
-  return std::filesystem::path(path).filename() == "MIOpenDriver";
+/// The links to the command, or nothing for any other path.
+std::optional<std::string> link_name(const std::string& path) {
+  const std::string name = std::filesystem::path(path).filename();
+  return name == "MIOpenDriver" || name == "migraphx-driver" ? std::optional(name) : std::nullopt;
 }
 
 /// The program's bare name, then its words. A line from a log may be pasted whole after `ferrule`.
 Words normalized(Words line) {
-  if (line.size() > 1 && names_miopen_driver(line[1])) line.erase(line.begin());
+  if (line.size() > 1 && link_name(line[1])) line.erase(line.begin());
   if (line.empty()) line.emplace_back();
-  line[0] = names_miopen_driver(line[0]) ? "MIOpenDriver" : "ferrule";
+  line[0] = link_name(line[0]).value_or("ferrule");
   return line;
+}
+
+bool carry_out(const Command& command, Options& options) {
+  // Whoever calls it by this name should learn which program answers.
+  const bool frames_log = options.command_line[0] == "migraphx-driver";
+  if (frames_log) {
+    log(LogLevel::Info, "Running [ Ferrule Version: {} ]: {}", FERRULE_VERSION,
+        one_line(join(options.command_line, " ")));
+  }
+  check_environment();
+  if (command.conv_type || command.has(target_flags)) check_search_settings();
+  const Stopwatch watch;
+  if (!options.trace_file.empty()) watch_activities();
+  const ProgressLine progress(command.name);
+  const ThreadLimit threads(options.compile.threads);
+  try {
+    if (command.has(model_flags)) open_source(options);
+    const bool passed = command.run(options);
+    if (frames_log) log(LogLevel::Info, "Complete in {:.3f} s", watch.milliseconds() / 1000);
+    return passed;
+  } catch (const InputMismatch& error) {
+    const std::string_view message = error.what();
+    fail("{}{} {}", message, message.ends_with('?') ? "" : ";", params_hint(options));
+  }
 }
 
 bool run_line(const Words& line) {
@@ -160,7 +200,7 @@ bool run_line(const Words& line) {
 
   Options options;
   options.command_line = line;
-  options.can_save = command.run == compile_command;
+  options.can_save = command.run == compile_command || command.has(run_flags);
   const ParsedWords parsed =
       parse_words("ferrule " + command.name, command.purpose, command.flags(options), words);
   if (!parsed.help.empty()) {
@@ -173,16 +213,7 @@ bool run_line(const Words& line) {
   }
   check_combination(options);
   for (const std::string& path : options.log_files) add_log_file(path);
-  check_environment();
-  if (command.conv_type || command.has(target_flags)) check_search_settings();
-  const ThreadLimit threads(options.compile.threads);
-  try {
-    if (takes_model) open_source(options);
-    return command.run(options);
-  } catch (const InputMismatch& error) {
-    const std::string_view message = error.what();
-    fail("{}{} {}", message, message.ends_with('?') ? "" : ";", params_hint(options));
-  }
+  return carry_out(command, options);
 }
 
 ExitStatus report(ExitStatus status, std::string_view message) {

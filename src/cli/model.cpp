@@ -4,13 +4,17 @@
 #include <cmath>
 #include <filesystem>
 
+#include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/npy.hpp"
 #include "base/stopwatch.hpp"
 #include "cli/builtin_model.hpp"
 #include "cli/excerpt.hpp"
 #include "cli/generate.hpp"
+#include "cli/graph_edits.hpp"
+#include "cli/saved_argument.hpp"
 #include "cli/saved_options.hpp"
+#include "import/onnx/skip_unknown.hpp"
 #include "passes/pipeline.hpp"
 
 namespace ferrule::cli {
@@ -61,7 +65,7 @@ NamedTensors read_given_inputs(const DeclaredInputs& inputs, const Options& opti
     const std::string& name = key.empty() ? inputs[0].name : key;
     const Type& type = find_input(inputs, name, "--input");
     if (options.fills.contains(name)) fail("input {} has both a file and a fill", quote(name));
-    const Tensor tensor = read_npy(path);
+    const Tensor tensor = read_input_file(path);
     if (!stands_for(tensor.dtype(), type.dtype, options.compile)) {
       fail<InputMismatch>("input {} is {} but {} holds {}: save it with .astype(\"{}\")", quote(name),
                           to_string(type), path, describe(tensor), numpy_name(numpy_type(type.dtype)));
@@ -93,6 +97,7 @@ Graph graph_for(const Model& model, const NamedTensors& given, const Bindings& s
 }
 
 LoadedModel import_with_flags(const Options& options) {
+  const Activity activity("importing");
   const Stopwatch stopwatch;
   const DeclaredInputs inputs = declared_inputs(options);
   if (!options.builtin_model) log(LogLevel::Info, "Reading: {}", model_path(options));
@@ -110,6 +115,10 @@ LoadedModel import_with_flags(const Options& options) {
   // A saved program is for any values, and saving it again is how its cache is renewed.
   if (!source.cache && !options.saves_program()) source.import.input_values = given;
   if (options.saves_program()) source.cache = nullptr;
+  if (options.skips_unknown_operators) {
+    return {nullptr, onnx::import_skipping_unknown(source.files, source.import), given, settled.bindings,
+            stopwatch.milliseconds()};
+  }
   const auto whole = std::make_shared<const Model>(std::move(source));
   return {whole, graph_for(*whole, given, settled.bindings), given, settled.bindings,
           stopwatch.milliseconds()};
@@ -117,7 +126,8 @@ LoadedModel import_with_flags(const Options& options) {
 
 void check_saving(const Options& options, bool edits_graph) {
   namespace fs = std::filesystem;
-  if (edits_graph) fail("a saved program holds the whole model: leave out --trim, -O and -p");
+  if (edits_graph)
+    fail("a saved program holds the whole model: leave out --trim, -O, -p and whatever else edits its graph");
   const Source& source = *options.source;
   std::vector<fs::path> read;
   for (const auto& [name, path] : options.input_files) read.emplace_back(path);
@@ -156,6 +166,10 @@ void open_source(Options& options) {
   const bool has_tf_flags = options.force_tf || !options.tf.outputs.empty() || options.tf.channels_first;
   if (has_tf_flags && options.source->format != Source::Format::TensorFlow)
     fail("--tf, --output-names, --nhwc and --nchw are for TensorFlow graphs, and this model is not one");
+  if (options.skips_unknown_operators && options.source->format != Source::Format::Onnx)
+    fail("--skip-unknown-operators is for ONNX models; --output-names leaves out part of a TensorFlow graph");
+  if (options.force_saved && !options.source->cache)
+    fail("{}: this is not a saved program; `ferrule compile -o` makes one", options.source->files.name());
   adopt_saved_options(options, *options.source);
 }
 
@@ -166,10 +180,12 @@ DeclaredInputs declared_inputs(const Options& options) {
 }
 
 LoadedModel load_model(const Options& options) {
-  const bool trims = options.trim > 0 || options.trim_size > 0, edits = trims || !options.passes.empty();
+  const bool trims = options.trim > 0 || options.trim_size > 0;
+  const bool edits = options.edits_graph();
   if (options.saves_program()) check_saving(options, edits);
   LoadedModel model = import_with_flags(options);
   if (trims) model.graph = trimmed(model.graph, options.trim, options.trim_size);
+  if (options.replaces_literals) model.graph = with_constants_as_inputs(model.graph, model.given);
   if (edits) model.whole = nullptr;
   return model;
 }
@@ -190,9 +206,11 @@ Tensors make_inputs(const LoadedModel& model, const Options& options) {
       inputs.push_back(model.given.at(name));
     } else if (options.fills.contains(name)) {
       inputs.push_back(filled_tensor(value.dtype(), shape, options.fills.at(name)));
+    } else if (options.common_fill) {
+      inputs.push_back(filled_tensor(value.dtype(), shape, *options.common_fill));
     } else {
       // Among real inputs, a generated one is usually an oversight.
-      if (!model.given.empty())
+      if (!options.input_files.empty())
         log(LogLevel::Warning, "input {} has no file, so its values are generated", quote(name));
       inputs.push_back(random_tensor(name, value.dtype(), shape, limits.at(name)));
     }

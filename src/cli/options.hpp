@@ -29,6 +29,7 @@ struct Options {
   bool builtin_model = false;
   bool force_onnx = false;
   bool force_tf = false;
+  bool force_saved = false;
   bool skips_unknown_operators = false;
   tf::GraphOptions tf;
   ShapeFlags shapes;
@@ -67,6 +68,8 @@ struct Options {
   bool reduce = false;
   bool bisect = false;
   bool compiles_once = false;
+  /// A saved program that stands for the target.
+  std::string compiled_model;
   bool reference_in_double = false;
   bool compares_argmax = false;
   bool shows_values = false;
@@ -76,6 +79,9 @@ struct Options {
 
   std::vector<std::string> log_files;
 
+  bool edits_graph() const {
+    return trim > 0 || trim_size > 0 || replaces_literals || skips_unknown_operators || !passes.empty();
+  }
   bool saves_program() const { return can_save && !text && !output_file.empty(); }
 };
 

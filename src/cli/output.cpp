@@ -2,14 +2,15 @@
 
 #include <cstdio>
 
+#include "base/printable.hpp"
+#include "base/status_line.hpp"
 #include "base/write_file.hpp"
 
 namespace ferrule::cli {
 
 void print_text(std::string_view text) {
   // `main` looks at the stream's error flag. Flushing keeps results in order with log lines in a shared pipe.
-  (void)std::fwrite(text.data(), 1, text.size(), stdout);
-  (void)std::fflush(stdout);
+  write_stream(stdout, text);
 }
 
 std::string shown(std::string_view name) {
@@ -20,7 +21,7 @@ std::string shown(std::string_view name) {
 std::string one_line(std::string_view text) {
   std::string line;
   for (char letter : text) line += letter == '\n' ? "\\n" : letter == '\r' ? "\\r" : std::string(1, letter);
-  return line;
+  return printable(line);
 }
 
 std::string element_text(const Tensor& tensor, int64_t position) {
@@ -35,6 +36,13 @@ std::string element_text(const Tensor& tensor, int64_t position) {
   tensor.read(position, {&value, 1});
   if (dtype == DType::Bool) return format("{}", value != 0);
   return dtype == DType::U64 ? format("{}", static_cast<uint64_t>(value)) : format("{}", value);
+}
+
+std::string elements_text(const Tensor& tensor, int64_t most) {
+  std::vector<std::string> values;
+  for (int64_t i = 0; i < std::min(tensor.size(), most); ++i) values.push_back(element_text(tensor, i));
+  if (tensor.size() > most) values.emplace_back("...");
+  return "{" + join(values) + "}";
 }
 
 void emit_text(std::string_view text, const Options& options) {

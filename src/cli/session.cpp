@@ -6,6 +6,7 @@
 
 #include "base/log.hpp"
 #include "base/npy.hpp"
+#include "cli/listing/show.hpp"
 #include "cli/output.hpp"
 
 namespace ferrule::cli {
@@ -71,22 +72,6 @@ Tensors Session::run() {
   return context.outputs();
 }
 
-std::string Session::step_line(size_t step) const {
-  const auto& [launch, solver, ranking] = context.steps()[step];
-  const std::string detail = launch ? launch->detail() : solver.empty() ? "empty" : "";
-  const std::vector<std::string>& nodes = program->plan().steps[step].node_names;
-  return format("{} [{}{}{}]{}{}", describe_step(program->plan(), step), solver,
-                solver.empty() || detail.empty() ? "" : ": ", detail, nodes.empty() ? "" : " # ",
-                join(nodes, ", ", quote));
-}
-
-std::string Session::plan_text() const {
-  std::string text;
-  for (size_t step = 0; step < context.steps().size(); ++step)
-    text += step_line(step) + '\n' + describe_bodies(program->plan().steps[step]);
-  return text;
-}
-
 std::string target_line(const Target& target) {
   return format("Target: {} ({})", target.name(), target.device().description());
 }
@@ -119,8 +104,14 @@ std::unique_ptr<Session> start_session(const Options& options) {
   std::unique_ptr<Session> session = open_session(model, inputs, options);
   session->import_ms = model.import_ms;
   log_setup(*session);
-  print("{}", target_line(session->program->target()));
-  if (options.text) emit_text(session->plan_text(), options);
+  // Another program reads such a listing, and must find nothing else.
+  const std::string target = target_line(session->program->target());
+  if (options.form != Form::Text && options.output_file.empty()) {
+    log(LogLevel::Info, "{}", target);
+  } else {
+    print("{}", target);
+  }
+  if (options.text) show_plan(session->context, options);
   if (options.saves_program()) {
     model.whole->save(options.output_file);
     print("Saved {}", one_line(options.output_file));

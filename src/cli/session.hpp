@@ -16,10 +16,6 @@ struct Session {
   /// Runs, and returns the outputs.
   Tensors run();
 
-  /// A step with its solver and the user's nodes.
-  std::string step_line(size_t step) const;
-  std::string plan_text() const;
-
   std::shared_ptr<const Program> program;
   Context context;
   Tensors inputs;

@@ -1,8 +1,15 @@
 #include "cli/verdict.hpp"
 
+#include <algorithm>
+#include <cmath>
+
+#include "base/activity.hpp"
+#include "base/settings.hpp"
 #include "cli/compare.hpp"
+#include "cli/graph_edits.hpp"
 #include "cli/output.hpp"
 #include "cli/session.hpp"
+#include "ops/evaluate.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -11,6 +18,20 @@ struct Bounds {
   double rms = 0;
   std::optional<ElementTolerance> element;
 };
+
+bool judge_argmax(const std::string& name, const Tensor& expected, const Tensor& actual,
+                  std::string& findings) {
+  // As in NumPy, a NaN is the largest.
+  const auto largest_at = [](const Tensor& tensor) {
+    const std::vector<double> values = tensor.to_reals();
+    const auto nan = std::ranges::find_if(values, [](double value) { return std::isnan(value); });
+    return (nan != values.end() ? nan : std::ranges::max_element(values)) - values.begin();
+  };
+  const int64_t wanted = largest_at(expected), found = largest_at(actual);
+  findings += format("{}: {}: {}, largest at {}, and in the reference at {}\n",
+                     found == wanted ? "Passed" : "FAILED", shown(name), describe(actual), found, wanted);
+  return found == wanted;
+}
 
 bool judge_output(const std::string& name, const Tensor& expected, const Tensor& actual, const Bounds& bounds,
                   std::string& findings) {
@@ -63,11 +84,16 @@ Trial run_trial(Session& session, const Graph& graph, const Options& options) {
   return trial;
 }
 
+Tensors reference_outputs(const Graph& graph, const Tensors& inputs, const Options& options) {
+  const Activity activity("running the reference");
+  return options.reference_in_double ? evaluate(in_double(graph), inputs) : evaluate(graph, inputs);
+}
+
 Verdict judge(const Trial& trial, const Tensors& expected, const Options& options) {
   const double standard = verify_tolerance(trial.coarsest);
   Bounds bounds = {.rms = options.rms_tol.value_or(standard)};
   Verdict verdict = {.tolerances = format("rms {:g}", bounds.rms)};
-  if (options.atol || options.rtol) {
+  if (options.atol || options.rtol || is_enabled(Setting::VerifyAllclose)) {
     bounds.element = {options.atol.value_or(standard), options.rtol.value_or(standard)};
     verdict.tolerances += format(", atol {:g}, rtol {:g}", bounds.element->atol, bounds.element->rtol);
   }
@@ -75,9 +101,19 @@ Verdict judge(const Trial& trial, const Tensors& expected, const Options& option
     verdict.tolerances +=
         format(" (the default is that of {}, since {})", name_of(trial.coarsest), trial.cause);
   }
+  if (options.compares_argmax) verdict.tolerances = "any error that leaves the largest element in its place";
   for (size_t i = 0; i < expected.size(); ++i) {
-    if (!judge_output(trial.output_names[i], expected[i], trial.outputs[i], bounds, verdict.findings))
-      verdict.passed = false;
+    const std::string& name = trial.output_names[i];
+    const Tensor& actual = trial.outputs[i];
+    const bool passed = options.compares_argmax && actual.shape() == expected[i].shape()
+                            ? judge_argmax(name, expected[i], actual, verdict.findings)
+                            : judge_output(name, expected[i], actual, bounds, verdict.findings);
+    verdict.passed = verdict.passed && passed;
+    constexpr int64_t too_many_to_show = 32;
+    if (options.shows_values ||
+        (!passed && (actual.size() < too_many_to_show || is_enabled(Setting::VerifyDumpDiff))))
+      verdict.findings +=
+          format("  Reference: {}\n  Target: {}\n", elements_text(expected[i]), elements_text(actual));
   }
   return verdict;
 }

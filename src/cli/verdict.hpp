@@ -18,6 +18,9 @@ Trial run_trial(const Graph& graph, const Tensors& inputs, const Options& option
 /// The same, with a session of that graph.
 Trial run_trial(Session& session, const Graph& graph, const Options& options);
 
+/// In f64 if the flags ask for it.
+Tensors reference_outputs(const Graph& graph, const Tensors& inputs, const Options& options);
+
 struct Verdict {
   bool passed = true;
   /// The tolerances in force.

@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "base/progress.hpp"
+#include "base/settings.hpp"
 #include "fuse/homes.hpp"
 #include "fuse/lowering.hpp"
 #include "fuse/solver_steps.hpp"
@@ -149,6 +150,7 @@ class Fuser {
           homes_.is_erased(node))
         continue;
       if (!is_view(node) && &node != &root) {
+        if (keeps_apart(root, node)) continue;
         if (node.inputs().empty() || (node.is<Concat>() && parts + node.inputs().size() > most_parts))
           continue;
         const std::optional<size_t> use = first_use_outside(group, node);
@@ -161,6 +163,11 @@ class Fuser {
       for (const Value input : node.inputs()) frontier.insert(position(&input.node()));
     }
     return group;
+  }
+
+  bool keeps_apart(const Node& root, const Node& producer) const {
+    const auto reduces = [](const Node& node) { return node.is<Reduce>() || node.is<WindowReduce>(); };
+    return !fuses_pointwise_ || (!fuses_reductions_ && (reduces(root) || reduces(producer)));
   }
 
   /// A position before the root, or else the earliest, at which another step reads the node through any
@@ -186,6 +193,8 @@ class Fuser {
   const Graph& graph_;
   const Target& target_;
   bool fast_math_;
+  bool fuses_pointwise_ = !is_enabled(Setting::DisablePointwiseFusion);
+  bool fuses_reductions_ = !is_enabled(Setting::DisableReduceFusion);
   std::vector<const Node*> order_;
   /// By node id: its place in the order, and that of the first node that reads it through any views.
   std::vector<size_t> position_, first_reader_;

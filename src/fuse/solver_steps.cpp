@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/settings.hpp"
 #include "fuse/lowering.hpp"
 #include "fuse/views.hpp"
 
@@ -42,6 +43,7 @@ Values stored_values(const Operands& operands) {
 std::vector<const Node*> pointwise_chain(const Node& contraction,
                                          const std::unordered_set<const Node*>& taken) {
   std::vector<const Node*> chain = {&contraction};
+  if (is_enabled(Setting::DisablePointwiseFusion)) return chain;
   while (chain.size() <= longest_epilogue && chain.back()->output().has_one_user()) {
     const Node* next = chain.back()->output().users()[0];
     if (taken.contains(next) || !(next->is<Elementwise>() || next->is<Cast>() || next->is<Reshape>())) break;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/settings.hpp"
 #include "base/stopwatch.hpp"
 #include "ops/text.hpp"
+#include "passes/migraphx_passes.hpp"
 #include "passes/passes.hpp"
 
 namespace ferrule {
@@ -57,9 +59,10 @@ constexpr Pass passes[] = {
 
 const Pass& find_pass(std::string_view name) {
   const Pass* pass = std::ranges::find(passes, name, &Pass::name);
-  if (pass == std::end(passes))
-    fail("there is no pass {}; the passes are {}", quote(name), join(pass_names()));
-  return *pass;
+  if (pass != std::end(passes)) return *pass;
+  const std::optional<std::string_view> counterpart = counterpart_of_pass(name);
+  fail("there is no pass {}{}{}; the passes are {}", quote(name),
+       counterpart ? ", which is MIGraphX's: " : "", counterpart.value_or(""), join(pass_names()));
 }
 
 }  // namespace
@@ -75,6 +78,7 @@ void optimize(Graph& graph, const PassOptions& options) {
   Rewriter rewriter(graph, options);
   for (const Pass& pass : passes) {
     if (std::ranges::find(disabled, pass.name) != disabled.end()) continue;
+    const Activity activity(format("pass {}", pass.name));
     const Stopwatch watch;
     pass.run(rewriter);
     if (times) write_log(LogLevel::Info, format("pass {}: {:.2f} ms", pass.name, watch.milliseconds()));

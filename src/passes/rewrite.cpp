@@ -11,6 +11,11 @@ namespace {
 /// A sweep rewrites what it builds too, so a further one only finds what a lost user has made possible.
 constexpr int sweep_limit = 1000;
 
+bool is_traced(std::string_view rule, const Node& at) {
+  const std::string wanted = text_setting(Setting::TraceMatchesFor).value_or("");
+  return rule.find(wanted) != rule.npos || at.name().find(wanted) != std::string::npos;
+}
+
 Rules joined(std::initializer_list<Rules> lists) {
   Rules all;
   for (const Rules& rules : lists) all.insert(all.end(), rules.begin(), rules.end());
@@ -26,7 +31,7 @@ Rewriter::Rewriter(Graph& graph, PassOptions options)
       simplifications_(
           joined({movement_rules(), indexing_rules(), arithmetic_rules(), folding_rules(options_.folder)})),
       budget_(integer_setting(Setting::RewriteBudget)),
-      traces_(is_enabled(Setting::TraceMatches)) {}
+      traces_(is_enabled(Setting::TraceMatches) || text_setting(Setting::TraceMatchesFor)) {}
 
 void Rewriter::run(const Rules& rules) {
   const Rules all = joined({simplifications_, rules});
@@ -42,7 +47,7 @@ void Rewriter::run(const Rules& rules) {
 bool Rewriter::admit(std::string_view rule, const Node& at) {
   if (budget_ && rewrites_ >= *budget_) return false;
   ++rewrites_;
-  if (traces_) {
+  if (traces_ && is_traced(rule, at)) {
     write_log(LogLevel::Info, format("rewrite {}: {} at {}", rewrites_, rule, quote(at.name())));
   }
   return true;

@@ -3,12 +3,24 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "base/nvtx.hpp"
 #include "base/parallel.hpp"
+#include "base/settings.hpp"
 #include "plan/memory.hpp"
 #include "runtime/frame.hpp"
+#include "runtime/trace_run.hpp"
 #include "runtime/weight_store.hpp"
 
 namespace ferrule {
+namespace {
+
+void run_frame(Frame& frame, Resources& resources, int64_t trace_level) {
+  const NvtxRange range("run");
+  if (trace_level > 0) return trace_run(frame, resources, trace_level);
+  frame.run();
+}
+
+}  // namespace
 
 Context::Context(std::shared_ptr<const Program> program)
     : program_(std::move(program)),
@@ -16,7 +28,8 @@ Context::Context(std::shared_ptr<const Program> program)
       frame_(std::make_unique<Frame>(*resources_, program_->plan(), true)),
       is_host_(resources_->device().is_host()),
       has_control_(program_->plan().has_control()),
-      output_shapes_(program_->signature().outputs.size()) {}
+      output_shapes_(program_->signature().outputs.size()),
+      trace_level_(integer_setting(Setting::TraceEval).value_or(0)) {}
 
 Context::~Context() { abandon(); }
 
@@ -55,7 +68,7 @@ void Context::enter(const Bindings& sizes) {
   frame_->enter(sizes);
 }
 
-void Context::launch() { ready().run(); }
+void Context::launch() { run_frame(ready(), *resources_, trace_level_); }
 
 void Context::finish() {
   resources_->queue->synchronize();
@@ -151,7 +164,7 @@ void Context::launch(std::span<const Borrowed> inputs, std::span<const Borrowed>
   }
   for (size_t i = 0; i < outputs.size() && !has_control_; ++i)
     frame_->output(i).destination = is_in_place && steps_can_use(outputs[i]) ? outputs[i].data : nullptr;
-  frame_->run();
+  run_frame(*frame_, *resources_, trace_level_);
   if (has_control_) note_output_shapes();
 }
 
@@ -173,6 +186,13 @@ void Context::walk_steps() {
     // Keeps the compiler from dropping the walk.
     asm volatile("" : : "r"(&arguments) : "memory");
   }
+}
+
+int64_t Context::count_kernels(size_t step) {
+  const auto& launch = steps()[step].launch;
+  if (!launch || !launch->is_recordable()) return launch ? 1 : 0;
+  const int at = static_cast<int>(step);
+  return resources_->queue->count_kernels([&] { ready().segment_at(at).issue(at); }).value_or(1);
 }
 
 const std::vector<BoundStep>& Context::steps() const { return ready().steps(); }

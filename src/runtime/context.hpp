@@ -58,6 +58,8 @@ class Context {
   void launch_step(size_t step);
   /// Walks the steps as `launch_step` would, and issues nothing.
   void walk_steps();
+  /// How many a step launches: 1 where the device cannot tell, and none for a control step.
+  int64_t count_kernels(size_t step);
   const std::vector<BoundStep>& steps() const;
   const Bindings& sizes() const;
   bool uses_tf32() const;
@@ -87,6 +89,7 @@ class Context {
   std::optional<std::vector<Shape>> input_shapes_;
   std::vector<Shape> output_shapes_;
   AddressHistory history_;
+  int64_t trace_level_;
 };
 
 }  // namespace ferrule

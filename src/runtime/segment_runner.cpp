@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/out_of_memory.hpp"
 #include "base/parallel.hpp"
@@ -66,6 +67,7 @@ SegmentRunner::~SegmentRunner() = default;
 
 SegmentRunner::Binding SegmentRunner::bind(const Bindings& sizes) const {
   const ThreadLimit limit(resources_.program.threads());
+  const Activity activity("binding");
   SetupTimes& times = resources_.times_of_bind();
   const double searched_before = times.search;
   const Stopwatch binding_time;
@@ -93,6 +95,7 @@ SegmentRunner::Binding SegmentRunner::bind(const Bindings& sizes) const {
 }
 
 void SegmentRunner::fetch_weights(Binding& binding) const {
+  const Activity activity("loading weights");
   std::vector<WeightStore::Request> requests;
   std::vector<void**> destinations;
   for (size_t i = 0; i < binding.steps.size(); ++i) {

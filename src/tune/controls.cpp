@@ -107,6 +107,8 @@ Controls::Controls()
       most_configurations(integer_setting(Setting::TuningIterationsMax)),
       gemm_cold_calls(read_calls(Setting::GemmWarmupIterations, 1, 0)),
       gemm_hot_calls(read_calls(Setting::GemmTuningIterations, 40, 1)),
+      samples(read_calls(Setting::BenchmarkingSamples, 0, 0)),
+      bundle(read_calls(Setting::BenchmarkingBundle, 0, 0)),
       disabled_(list_setting(Setting::DisableSolvers)),
       only_(read_solver_list(Setting::FindOnlySolver)),
       direct_limit_(read_element_count(Setting::ConvDirectMaxSize)) {}

@@ -27,6 +27,8 @@ struct Controls {
   bool cutoff, trace;
   std::optional<int64_t> tuning_ms, patience, most_configurations;
   int gemm_cold_calls, gemm_hot_calls;
+  /// Of each candidate, and the calls in each sample. 0 leaves the count to the race.
+  int samples, bundle;
 
  private:
   std::vector<std::string> disabled_;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/progress.hpp"
 #include "base/stopwatch.hpp"
@@ -87,13 +88,19 @@ Race::Race(const Problem& problem, Target& target, const Controls& controls)
 
 double Race::measure(double rough_ms) {
   checkpoint("tuning");
-  if (problem_.as<MatMulProblem>()) return trial_.time(controls_.gemm_cold_calls, controls_.gemm_hot_calls);
-  // The least of a few samples, since other work on the machine only ever adds time.
   constexpr double sample_ms = 4;
-  const int calls = static_cast<int>(std::clamp(sample_ms / rough_ms, 1.0, 20.0));
+  const bool is_product = problem_.as<MatMulProblem>() != nullptr;
+  int calls =
+      is_product ? controls_.gemm_hot_calls : static_cast<int>(std::clamp(sample_ms / rough_ms, 1.0, 20.0));
+  int samples = is_product || rough_ms >= long_call_ms ? 1 : 3;
+  if (controls_.bundle > 0) calls = controls_.bundle;
+  if (controls_.samples > 0) samples = controls_.samples;
+  if (controls_.trace && controls_.samples + controls_.bundle > 0)
+    write_log(LogLevel::Info, format("  taking {} samples of {} calls", samples, calls));
+  // The least of a few samples, since other work on the machine only ever adds time.
   double ms = HUGE_VAL;
-  for (int sample = 0; sample < (rough_ms < long_call_ms ? 3 : 1); ++sample)
-    ms = std::min(ms, trial_.time(0, calls));
+  for (int sample = 0; sample < samples; ++sample)
+    ms = std::min(ms, trial_.time(is_product ? controls_.gemm_cold_calls : 0, calls));
   return ms;
 }
 
@@ -141,6 +148,7 @@ void Race::time_in_turns(std::span<Candidate> finalists) {
 
 Race::Result Race::run(const Solver& solver, const std::vector<std::string>& configurations, double rival_ms,
                        const Limits& limits) {
+  Activity activity(format("timing {}", solver.name()), std::ssize(configurations));
   const Stopwatch watch;
   if (!target_.device().is_host()) build_ahead(solver, configurations, problem_);
   const auto is_stopped = [&] { return limits.should_stop && limits.should_stop(); };
@@ -173,6 +181,7 @@ Race::Result Race::run(const Solver& solver, const std::vector<std::string>& con
       log(LogLevel::Warning, "{} failed, and is passed over: {}", label(solver, configuration), error.what());
       pass_over(error, std::make_exception_ptr(Declined(error.what())));
     }
+    activity.advance();
     if (controls_.trace) write_log(LogLevel::Info, format("  {}: {}", label(solver, configuration), outcome));
   }
   if (results.empty()) std::rethrow_exception(first_refusal);

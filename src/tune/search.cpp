@@ -21,10 +21,13 @@ constexpr double cutoff_ms = 5;
 /// A final is for candidates this close to the best, and for the default unless it is clearly beaten.
 constexpr double close_factor = 1.1, clear_factor = 1.5;
 constexpr size_t most_finalists = 4;
-/// How far a shipped time may be off under TRUST_VERIFY.
-constexpr double verified_factor = 1.15;
 /// The configuration of a record that bars its solver, so that no estimate brings it back.
 constexpr std::string_view wrong_output = "wrong output";
+
+/// How far a shipped time may be off under TRUST_VERIFY.
+double verified_factor() {
+  return 1 + static_cast<double>(integer_setting(Setting::VerifyTolerancePct).value_or(15)) / 100;
+}
 
 struct Entrant {
   Candidate candidate;
@@ -54,6 +57,9 @@ class Search {
     recall(Store::User, Candidate::Basis::UserDatabase);
     if (policy_.reads_shipped) recall(Store::Shipped, Candidate::Basis::ShippedDatabase);
     if (policy_.effort != Effort::Immediate) time_entrants();
+    const bool is_immediate_mode = request.effort == Effort::Immediate && !request.is_default;
+    if (is_immediate_mode && problem.as<ConvProblem>() && integer_setting(Setting::ConvImmedFallback) == 0)
+      exclude_estimates();
     if (text_setting(Setting::ProblemCache)) fill_problem_cache();
   }
 
@@ -132,6 +138,13 @@ class Search {
     ranking_.exclusions.push_back({&entrant.solver(), std::move(reason)});
   }
 
+  void exclude_estimates() {
+    for (Entrant& entrant : entrants_) {
+      if (entrant.has_time() || entrant.has_declined) continue;
+      decline(entrant, format("{}=0 allows no estimate", name_in_use(Setting::ConvImmedFallback)));
+    }
+  }
+
   Record record_of(const Candidate& candidate, bool is_tuned) const {
     const Solver& solver = *candidate.solver;
     return {device_,
@@ -204,7 +217,7 @@ class Search {
     std::optional<Race::Result> result;
     if (policy_.verifies_shipped && entrant.has_time()) {
       result = race_->run(solver, {entrant.candidate.configuration}, best_ms, policy_.limits);
-      if (result->best.ms > entrant.candidate.ms * verified_factor) result.reset();
+      if (result->best.ms > entrant.candidate.ms * verified_factor()) result.reset();
     }
     if (!result) {
       result =

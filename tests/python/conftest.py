@@ -60,10 +60,10 @@ def command_environment():
     }
 
 
-def run_ferrule(*args, env=None, check=True, **options):
+def run_ferrule(*args, env=None, check=True, program=BINARY.name, **options):
     """Runs the command, with `env` added to the environment. `check` requires exit status 0."""
     result = subprocess.run(
-        [BINARY, *map(str, args)],
+        [BINARY.with_name(program), *map(str, args)],
         env={**command_environment(), **(env or {})},
         capture_output=True,
         encoding="utf-8",
@@ -83,12 +83,19 @@ def ferrule():
     return run_ferrule
 
 
+@pytest.fixture
+def drive(ferrule, request):
+    """The command, under the name that the test's parameter gives."""
+    return functools.partial(ferrule, program=request.param)
+
+
 @pytest.fixture(scope="session")
 def start_ferrule(ferrule):
     """Starts the command without waiting for it. Its stdout is a pipe."""
 
-    def start(*args, env=None):
+    def start(*args, env=None, **options):
         environment = command_environment() | (env or {})
-        return subprocess.Popen([BINARY, *map(str, args)], env=environment, stdout=subprocess.PIPE, text=True)
+        options = {"stdout": subprocess.PIPE, "text": True} | options
+        return subprocess.Popen([BINARY, *map(str, args)], env=environment, **options)
 
     return start

@@ -8,9 +8,9 @@ import pytest
 from cli_support import layers_model, refusal
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
-COMMANDS = ["run", "perf", "time", "verify", "test", "compile", "tune", "explain"]
+COMMANDS = ["run", "perf", "time", "nvtx", "verify", "test", "compile", "tune", "explain"]
 COMMANDS += ["conv", "convfp16", "convbfp16", "convint8", "read", "params", "onnx", "tf", "op", "db"]
-COMMANDS += ["settings"]
+COMMANDS += ["settings", "doctor"]
 
 
 def test_help_lists_the_commands(ferrule):
@@ -58,7 +58,13 @@ def test_manual_has_every_flag_of_the_help(ferrule, command):
         ("run --test --log-level loud", '--log-level: "loud"'),
         ("read --test --trim 3", "leaves nothing"),
         ("read --test -p fuse_mlir", "fuse_mlir"),
-        ("run --test -o saved.ferrule", "it is `ferrule compile` that saves"),
+        ("read --test -o saved.ferrule", "it is `ferrule compile` that saves"),
+        ("compile --test --binary", "--binary: it is `ferrule compile -o FILE`"),
+        ("read --test --brief", "--brief needs --graphviz"),
+        ("read --test --json -g", "only one of --text, --graphviz"),
+        ("perf --test --html same --trace same", "same would be written twice"),
+        ("run --test --fill0 --fill1", "fills all inputs already"),
+        ("run --test --load-arg @a", "needs one file"),
         ("op convv", "did you mean conv?"),
         ("test", "no folder is given"),
         ("run --test --nchw", "for TensorFlow graphs"),
@@ -67,11 +73,6 @@ def test_manual_has_every_flag_of_the_help(ferrule, command):
 )
 def test_wrong_call(ferrule, words, cause):
     assert cause in refusal(ferrule, *words.split())
-
-
-@pytest.mark.parametrize("flag", ["--int8", "--fp8", "--mlir", "--cpp", "--load-arg"])
-def test_missing_feature_is_refused_by_name(ferrule, flag):
-    assert refusal(ferrule, "perf", "--test", flag).startswith(f"error: {flag}: ")
 
 
 def test_operator_lists(ferrule):
@@ -99,7 +100,7 @@ def test_log_levels_and_files(ferrule, tmp_path):
     assert "no such file" in refusal(ferrule, "run", tmp_path / "absent.onnx", "--log-level", "none")
 
 
-@pytest.mark.parametrize("flags", [["--report"], ["--text", "-o"], ["--log-file"]])
+@pytest.mark.parametrize("flags", [["--report"], ["--html"], ["--trace"], ["--text", "-o"], ["--log-file"]])
 def test_model_is_never_overwritten(ferrule, tmp_path, flags):
     model, _ = layers_model(tmp_path)
     before = model.read_bytes()
@@ -136,7 +137,10 @@ def test_malformed_setting(ferrule, name, value):
         ("FERRULE_CACHEDIR", "warning: FERRULE_CACHEDIR is not a setting; did you mean FERRULE_CACHE_DIR?"),
         ("MIGRAPHX_DISABLE_MLIR", "warning: MIGRAPHX_DISABLE_MLIR has no effect: Ferrule has no MLIR"),
         ("MIGRAPHX_NSTREAMS", "warning: MIGRAPHX_NSTREAMS has no effect"),
-        ("MIOPEN_LOG_LEVEL", "warning: MIOPEN_LOG_LEVEL has no effect"),
+        (
+            "MIOPEN_FIND_MOOD",
+            "has no effect: Ferrule has no such setting; `ferrule settings` lists those it has; did",
+        ),
         ("MIGRAPHX_TIME_PASSES", 'Setting: MIGRAPHX_TIME_PASSES="1"'),
     ],
 )

@@ -1,6 +1,7 @@
 // MIOpenDriver's `conv`: for each direction, choose a solver, time it and check it.
 #include <cstring>
 
+#include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/mapped_file.hpp"
 #include "base/scanner.hpp"
@@ -181,6 +182,9 @@ class Driver {
 
   void time(Direction direction, Trial& trial, const Prepared& prepared, double auxiliary_ms) const {
     const ConvNames& names = names_of(direction);
+    log(LogLevel::Debug, "{} Conv. runs: {}, of which {} are timed", names.timing, conv_.iterations,
+        timed_runs());
+    const Activity activity("timing runs");
     if (conv_.iterations > 1) trial.time(0, 1);
     const Stopwatch running;
     const double ms = trial.time(0, timed_runs());

@@ -2,6 +2,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "api/plan_text.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
 #include "cli/session.hpp"
@@ -49,7 +50,7 @@ bool explain_command(const Options& options) {
   const std::vector<BoundStep>& steps = session->context.steps();
   std::unordered_map<std::string, size_t> first_with;
   for (size_t i = 0; i < steps.size(); ++i) {
-    print("{}", session->step_line(i));
+    print("{}", step_line(session->context, i));
     print_text(describe_bodies(session->program->plan().steps[i]));
     if (!steps[i].ranking) continue;
     const Problem& problem = session->program->plan().steps[i].problem;

@@ -1,9 +1,11 @@
+#include "api/plan_text.hpp"
+#include "api/profile_json.hpp"
 #include "base/stopwatch.hpp"
 #include "base/write_file.hpp"
 #include "cli/commands.hpp"
 #include "cli/generate.hpp"
-#include "cli/json.hpp"
 #include "cli/output.hpp"
+#include "cli/report/report.hpp"
 #include "cli/session.hpp"
 
 namespace ferrule::cli {
@@ -50,14 +52,14 @@ void print_report(const Session& session, const Profile& p) {
   for (size_t i = 0; i < p.steps.size(); ++i) {
     const StepProfile& step = p.steps[i];
     // MIGraphX's lines end with the time and its share, and scripts look for them there.
-    print("{}{}: {:g}ms, {}%", session.step_line(i),
+    print("{}{}: {:g}ms, {}%", step_line(session.context, i),
           step.work.bytes > 0 ? format(" ({})", rates_of(step.work, step.ms)) : "", step.ms,
           p.step_percent(step.ms));
   }
   print("\nSummary:");
-  for (const auto& [name, ms, count] : p.groups) {
-    print("{}: {:g}ms / {} = {:g}ms, {}%", name, ms, count, ms / static_cast<double>(count),
-          p.step_percent(ms));
+  for (const GroupProfile& group : p.groups) {
+    print("{}: {:g}ms / {} = {:g}ms, {}%", group.name, group.ms, group.count,
+          group.ms / static_cast<double>(group.count), p.step_percent(group.ms));
   }
   print("\nBatch size: {}", p.batch);
   print("Rate: {:g} inferences/sec", p.rate);
@@ -77,22 +79,32 @@ void print_report(const Session& session, const Profile& p) {
     print("Bind at {} = {}: {:g}ms", shown(dimension), size, ms);
 }
 
+void write_reports(const Profile& profile, const Options& options) {
+  if (!options.report_file.empty()) write_file(options.report_file, {report_json(profile)});
+  if (!options.trace_file.empty()) write_file(options.trace_file, {trace_of(profile)});
+  if (options.html_file.empty()) return;
+  const std::string model = options.builtin_model
+                                ? "The built-in model"
+                                : options.operands[0].substr(options.operands[0].rfind('/') + 1);
+  write_file(options.html_file, {page_of(profile, model, join(options.command_line, " "))});
+}
+
 }  // namespace
 
 bool perf_command(const Options& options) {
   const auto session = start_session(options);
   const SetupTimes first_setup = session->context.times();
   std::vector<BindProfile> binds = measure_binds(*session, options);
-  Profile profile = measure_profile(*session->program, session->context,
-                                    {.iterations = options.iterations,
-                                     .batch = options.shapes.batch.value_or(1),
-                                     .detailed = options.detailed,
-                                     .issue = [&] { session->issue(); }});
+  Profile profile = measure_profile(session->context, {.iterations = options.iterations,
+                                                       .batch = options.shapes.batch.value_or(1),
+                                                       .detailed = options.detailed,
+                                                       .issue = [&] { session->issue(); }});
   profile.import_ms = session->import_ms;
+  profile.times_copies = session->offload_copy;
   profile.setup = first_setup;
   profile.binds = std::move(binds);
   print_report(*session, profile);
-  if (!options.report_file.empty()) write_file(options.report_file, {report_json(profile)});
+  write_reports(profile, options);
   if (!options.output_folder.empty()) {
     // What is saved must come from the kind of run that was timed, and not from the steps launched singly.
     session->run();

@@ -1,3 +1,4 @@
+#include "base/activity.hpp"
 #include "base/stopwatch.hpp"
 #include "cli/commands.hpp"
 #include "cli/output.hpp"
@@ -9,8 +10,12 @@ bool time_command(const Options& options) {
   const auto session = start_session(options);
   session->issue();
   session->context.finish();
+  Activity activity("timing runs", options.iterations);
   const Stopwatch stopwatch;
-  for (int64_t i = 0; i < options.iterations; ++i) session->issue();
+  for (int64_t i = 0; i < options.iterations; ++i) {
+    session->issue();
+    activity.advance();
+  }
   session->context.finish();
   print("Total time: {:g}ms", stopwatch.milliseconds() / static_cast<double>(options.iterations));
   save_outputs(*session, options);

@@ -10,6 +10,7 @@
 #include "base/stopwatch.hpp"
 #include "cli/commands.hpp"
 #include "cli/interruption.hpp"
+#include "cli/listing/show.hpp"
 #include "cli/model.hpp"
 #include "cli/output.hpp"
 #include "cli/session.hpp"
@@ -105,7 +106,7 @@ bool tune_command(const Options& given) {
 
   log(LogLevel::Info, "Compiling again ...");
   Session after(model.graph.clone(), inputs, options);
-  if (options.text) emit_text(after.plan_text(), options);
+  if (options.text) show_plan(after.context, options);
   print_comparison(before, after);
   return true;
 }

@@ -129,18 +129,20 @@ FlagGroup conv_run_flags(Options& o) {
 }
 
 FlagGroup conv_other_flags(Options& /*options*/) {
-  constexpr std::string_view no_fp8 = "Ferrule has no fp8 convolutions";
-  constexpr std::string_view no_vectors = "Ferrule has no vectorised layouts";
-  return {"MIOpenDriver's other flags",
-          {{"-P,--printconv", "N", "No effect, as in MIOpenDriver", [](const Words&) {}},
-           without_effect("-C,--verification_cache", "FOLDER", "", "the reference is computed each time"),
-           without_effect("-G,--gpualloc", "0|1", "0", "the data is made on the host"),
-           only_off("-r,--pad_val", "0", "Ferrule pads with zeros"),
-           only_off("-Z,--tensor_vect", "0", no_vectors),
-           only_off("-L,--vector_length", "1", no_vectors),
-           only_off("-U,--in_cast_type", "-1", no_fp8),
-           only_off("-R,--wei_cast_type", "-1", no_fp8),
-           only_off("-T,--out_cast_type", "-1", no_fp8)}};
+  constexpr std::string_view no_fp8 = "Ferrule has no fp8 convolutions yet; it has convfp16 and convint8";
+  constexpr std::string_view no_vectors = "Ferrule has no vectorised layouts; NHWC serves their purpose";
+  return {
+      "MIOpenDriver's other flags",
+      {{"-P,--printconv", "N", "No effect, as in MIOpenDriver", [](const Words&) {}},
+       without_effect("-C,--verification_cache", "FOLDER", "",
+                      "the reference is computed each time, unless -V 0 is given"),
+       without_effect("-G,--gpualloc", "0|1", "0", "the data is made on the host; -V 0 leaves out the check"),
+       only_off("-r,--pad_val", "0", "Ferrule pads with zeros, which is -r 0"),
+       only_off("-Z,--tensor_vect", "0", no_vectors),
+       only_off("-L,--vector_length", "1", no_vectors),
+       only_off("-U,--in_cast_type", "-1", no_fp8),
+       only_off("-R,--wei_cast_type", "-1", no_fp8),
+       only_off("-T,--out_cast_type", "-1", no_fp8)}};
 }
 
 }  // namespace ferrule::cli

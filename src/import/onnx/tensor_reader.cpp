@@ -142,6 +142,13 @@ DType element_type(int64_t code) {
   return *dtype;
 }
 
+int element_code(DType dtype) {
+  for (int code = 0; code < std::ssize(element_types); ++code) {
+    if (const auto& [name, known] = element_types[code]; known == dtype) return code;
+  }
+  FERRULE_UNREACHABLE();
+}
+
 std::string_view tensor_name(std::string_view message) { return wire::find(message, 8); }
 
 TensorReader::Header TensorReader::parse_header(std::string_view message) {

@@ -7,6 +7,7 @@ namespace ferrule::onnx {
 
 /// The type with this TensorProto.DataType number. One that we lack is an InputError that names it.
 DType element_type(int64_t code);
+int element_code(DType dtype);
 
 /// Turns the TensorProto messages of one file into blobs, which stay mapped if they are stored as plain
 /// bytes.

@@ -1,5 +1,6 @@
 // All that a build without the CUDA toolkit has of this folder.
 #include "target/cuda/cuda.hpp"
+#include "target/cuda/diagnose.hpp"
 
 namespace ferrule::cuda {
 
@@ -10,5 +11,10 @@ std::shared_ptr<Target> make_gpu_target() {
 std::shared_ptr<Target> make_emulated_target() { return make_gpu_target(); }
 
 void restore_callers_context() {}
+
+Findings diagnose() {
+  return {{Finding::State::Absent, "Support", "this build is CPU-only",
+           "install the CUDA toolkit, and build again"}};
+}
 
 }  // namespace ferrule::cuda

@@ -3,9 +3,12 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/out_of_memory.hpp"
 #include "base/settings.hpp"
+#include "base/status_line.hpp"
+#include "target/cuda/driver/nvrtc.hpp"
 
 namespace ferrule::cuda {
 
@@ -42,7 +45,11 @@ void CompilingGpu::compile_requested() {
   lock.unlock();
   try {
     if (const Batch missing = load_stored(requests); !missing.empty()) {
-      if (is_enabled(Setting::GpuDumpSrc)) std::fputs(translation_unit(missing).c_str(), stderr);
+      if (is_enabled(Setting::GpuDumpSrc)) write_stream(stderr, translation_unit(missing));
+      if (is_enabled(Setting::GpuDumpPtx))
+        write_stream(stderr,
+                     compile_with_nvrtc(missing, properties().architecture, NvrtcStage::Ptx).ptx + '\n');
+      const Activity activity(format("building {} kernels", missing.size()));
       for (const Image& image : build(missing))
         fulfil(image, std::make_shared<const std::string>(image.bytes));
     }

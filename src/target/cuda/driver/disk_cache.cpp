@@ -2,14 +2,13 @@
 #include "target/cuda/driver/disk_cache.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 
+#include "base/cache_folder.hpp"
 #include "base/error.hpp"
 #include "base/hash.hpp"
 #include "base/log.hpp"
 #include "base/mapped_file.hpp"
-#include "base/settings.hpp"
 #include "base/write_file.hpp"
 
 namespace ferrule::cuda {
@@ -21,18 +20,10 @@ std::string checksum(std::string_view key, std::string_view value) {
   return digest(digest(key) + digest(value));
 }
 
-std::optional<std::string> cache_root() {
-  if (is_enabled(Setting::DisableCache)) return std::nullopt;
-  if (auto chosen = text_setting(Setting::CacheDir)) return chosen;
-  if (const char* base = std::getenv("XDG_CACHE_HOME"); base && *base) return format("{}/ferrule", base);
-  if (const char* home = std::getenv("HOME"); home && *home) return format("{}/.cache/ferrule", home);
-  return std::nullopt;
-}
-
 }  // namespace
 
 DiskCache::DiskCache(std::string_view section) {
-  if (const auto root = cache_root()) folder_ = format("{}/{}/", *root, section);
+  if (const auto root = cache_folder()) folder_ = format("{}/{}/", *root, section);
 }
 
 std::optional<std::string> DiskCache::get(std::string_view key) const {

@@ -119,6 +119,12 @@ std::function<void()> Stream::record(std::function<void()> issue) {
   };
 }
 
+std::optional<int64_t> Stream::count_kernels(const std::function<void()>& issue) {
+  size_t nodes = 0;
+  FERRULE_CU(cuGraphGetNodes, capture(issue).get(), nullptr, &nodes);
+  return static_cast<int64_t>(nodes);
+}
+
 void Stream::upload(void* device, const void* host, int64_t bytes) {
   FERRULE_ASSERT(!is_recording_);
   context_->make_current();

@@ -43,6 +43,7 @@ class Stream final : public Queue {
   void synchronize() override;
   /// Captures one CUDA graph, and runs nothing. `issue` may only launch.
   std::function<void()> record(std::function<void()> issue) override;
+  std::optional<int64_t> count_kernels(const std::function<void()>& issue) override;
   void upload(void* device, const void* host, int64_t bytes) override;
   void download(void* host, const void* device, int64_t bytes) override;
   void copy(void* to, const void* from, int64_t bytes) override;
