@@ -6,6 +6,7 @@
 #include "ops/evaluate.hpp"
 #include "ops/text.hpp"
 #include "passes/pipeline.hpp"
+#include "runtime/model_cache.hpp"
 
 #include "target/cpu/solvers.hpp"
 
@@ -26,8 +27,8 @@ std::shared_ptr<const Program> compile_for(const std::string& text, const cpu::H
   Graph graph = parse_graph(text);
   optimize(graph, {.fast_math = fast_math,
                    .claims = [&](const Node& node) { return has_solver(node, *target, fast_math); }});
-  return std::make_shared<const Program>(fuse(graph, *target, fast_math), target, host.threads, false,
-                                         SetupTimes());
+  return std::make_shared<const Program>(fuse(graph, *target, fast_math), target,
+                                         std::make_shared<ModelCache>(), host.threads, false, SetupTimes());
 }
 
 bool same_bits(const Tensor& a, const Tensor& b) {
