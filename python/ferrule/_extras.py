@@ -1,0 +1,23 @@
+"""Says how to get what an optional part of the package lacks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needed(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        message = f"ferrule.{extra} needs {error.name}: install Ferrule with its extra [{extra}]"
+        raise ModuleNotFoundError(message, name=error.name) from None
+
+
+def serve_command() -> int | str:
+    """`ferrule-serve`, which pip installs with or without its extra."""
+    try:
+        with needed("serve"):
+            from ferrule.serve.__main__ import main
+    except ModuleNotFoundError as error:
+        return f"error: {error}"
+    return main()
