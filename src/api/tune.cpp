@@ -43,6 +43,11 @@ std::vector<TuningJob> weighed_jobs(const Plan& plan, Context& context, const Tu
     jobs[position->second].steps.push_back(step);
     jobs[position->second].weight += times[step] / total;
   }
+  // In the plan's order: each tuner measures other weights.
+  std::erase_if(jobs, [&](const TuningJob& job) {
+    return static_cast<int64_t>(positions.at(database_key(job.problem))) % options.shards !=
+           options.shard - 1;
+  });
   std::ranges::stable_sort(jobs, std::greater(), &TuningJob::weight);
   return jobs;
 }

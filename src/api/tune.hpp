@@ -22,6 +22,8 @@ struct TuningJob {
 
 struct TuningOptions {
   double budget_ms = 0;
+  /// The problems are dealt out among `shards` tuners, of which this is number `shard`, from 1.
+  int64_t shard = 1, shards = 1;
   /// Asked between configurations.
   std::function<bool()> is_interrupted = [] { return false; };
   /// Called before and after each search, with the job's position and the number of jobs.

@@ -284,7 +284,13 @@ FlagGroup tune_flags(Options& o) {
   return {
       "Tuning",
       {{"--budget", "TIME", "How long to search: 500ms, 90s, 5m, 1h (60s; no limit with --exhaustive-tune)",
-        [&o](const Words& words) { o.budget_ms = parse_milliseconds(words[0]); }}}};
+        [&o](const Words& words) { o.budget_ms = parse_milliseconds(words[0]); }},
+       {"--shard", "K/N", "Tune only the Kth of N shares of the problems", [&o](const Words& words) {
+          const size_t slash = words[0].find('/');
+          if (slash == std::string::npos) fail("{} is not a share, like 2/8", quote(words[0]));
+          o.shards = parse_integer(words[0].substr(slash + 1), {.min = 1});
+          o.shard = parse_integer(words[0].substr(0, slash), {1, o.shards});
+        }}}};
 }
 
 FlagGroup conv_target_flags(Options& o) {

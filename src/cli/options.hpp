@@ -75,6 +75,7 @@ struct Options {
   bool shows_values = false;
 
   std::optional<double> budget_ms;
+  int64_t shard = 1, shards = 1;
   ConvOptions conv;
 
   std::vector<std::string> log_files;

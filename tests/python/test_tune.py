@@ -90,6 +90,19 @@ def test_tune_then_explain(ferrule, model, target):
     assert "excluded ConvGemmIm2col: MIOPEN_DEBUG_CONV_GEMM=0" in after
 
 
+def test_shards_share_out_the_problems(ferrule, model):
+    def tuned(shard):
+        progress = ferrule("tune", model, "--cpu", "--budget", "10m", "--shard", shard).stdout
+        return re.findall(r"^\[.* = (conv|matmul)", progress, re.MULTILINE)
+
+    assert [tuned(f"{k}/3") for k in (1, 2, 3)] == [["conv"], ["matmul"], []]
+
+
+@pytest.mark.parametrize("shard", ["2", "0/2", "3/2", "1/0", "1/2/3"])
+def test_a_malformed_shard_is_named(ferrule, model, shard):
+    assert "--shard" in refusal(ferrule, "tune", model, "--cpu", "--shard", shard)
+
+
 def test_the_problem_cache_is_created_and_gets_what_was_known(ferrule, model, tmp_path):
     cache = tmp_path / "cache.json"
     ferrule("compile", model, "--cpu", env={"MIGRAPHX_PROBLEM_CACHE": str(cache)})

@@ -94,6 +94,8 @@ bool tune_command(const Options& given) {
   const Plan& plan = before.program->plan();
   const TuningOptions tuning = {
       .budget_ms = options.budget_ms.value_or(is_exhaustive ? HUGE_VAL : usual_budget_ms),
+      .shard = options.shard,
+      .shards = options.shards,
       .is_interrupted = is_interrupted,
       .on_start = [&](const TuningJob& job, size_t position,
                       size_t count) { print_start(plan, job, position, count); },
