@@ -32,6 +32,7 @@ class Batcher:
         self.max_batch = 1 if max_batch == 1 else min(max_batch, _rows.most_rows(program))
         self._program, self._on_run = program, on_run
         self._waiting: list[Job] = []
+        self._is_draining = False
         self._lock = threading.Lock()
         self._thread = ThreadPoolExecutor(1, "ferrule-batcher")
 
@@ -42,9 +43,14 @@ class Batcher:
         job = Job(inputs)
         with self._lock:
             self._waiting.append(job)
-        # A turn for each job. One that finds its job gone with an earlier batch takes later ones, or none.
-        self._thread.submit(lambda: self._run(self._take()))
+            if not self._is_draining:
+                self._is_draining = True
+                self._thread.submit(self._drain)
         return job.result
+
+    def _drain(self) -> None:
+        while batch := self._take():
+            self._run(batch)
 
     def _take(self) -> list[Job]:
         """The oldest job, and the later ones that fit with it."""
@@ -57,7 +63,7 @@ class Batcher:
                 elif job.result.set_running_or_notify_cancel():
                     batch.append(job)
                     room -= job.rows
-            self._waiting = left
+            self._waiting, self._is_draining = left, bool(batch)
         return batch
 
     def _run(self, batch: list[Job]) -> None:

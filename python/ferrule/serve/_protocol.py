@@ -18,7 +18,7 @@ VERSION = "1"  # Of every model.
 
 
 class Parameters(BaseModel):
-    """Of a request or of one of its tensors. Others, such as Triton's priority, are hints, and are ignored."""
+    """Of a request or of one of its tensors. Others, such as Triton's priority, are ignored."""
 
     binary_data_size: NonNegativeInt | None = None
     binary_data: bool | None = None
@@ -61,7 +61,11 @@ class Request:
         outputs, blobs = [], []
         for name, (position, is_binary) in self._outputs.items():
             array = results[position]
-            output = {"name": name, "datatype": _tensors.DATATYPES[array.dtype], "shape": array.shape}
+            output: dict[str, Any] = {
+                "name": name,
+                "datatype": _tensors.DATATYPES[array.dtype],
+                "shape": array.shape,
+            }
             if is_binary:
                 blobs.append(_tensors.to_bytes(array))
                 outputs.append(output | {"parameters": {"binary_data_size": array.nbytes}})
