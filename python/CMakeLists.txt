@@ -46,3 +46,7 @@ file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/ferrule)
 foreach(name IN LISTS names)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${CMAKE_CURRENT_BINARY_DIR}/${name} SYMBOLIC)
 endforeach()
+if(TARGET ferrule)
+  # The command, where a wheel has it.
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${CMAKE_CURRENT_BINARY_DIR}/ferrule/bin SYMBOLIC)
+endif()
