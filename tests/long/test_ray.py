@@ -264,6 +264,12 @@ def test_tuning_is_shared_out_and_merged(cluster, minilm):
     with pytest.raises(ferrule.InputError, match="--budget"):
         ferrule.ray.tune(minilm, "--budget", "soon", workers=2)
 
+    # The nodes here share a database, so this process stands for a worker whose own is empty.
+    delivery = _store.Delivery(_store.ModelFile.checked(minilm).read(), _store.own_records())
+    _command.run("db", "clear")
+    delivery.load(_store.Device("cpu", "", threads=1))
+    assert _store.own_records() == delivery.records
+
 
 LOCAL_START = """
 import sys, ray, psutil, ferrule.ray

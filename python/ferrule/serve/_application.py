@@ -49,12 +49,8 @@ class Model:
         self.batcher = Batcher(program, max_batch, metrics.runs.labels(name).observe)
         metrics.queued.labels(name).set_function(self.batcher.queued)
         rows = self.batcher.max_batch
-        log.info(
-            "%s: on the %s, %s",
-            name,
-            program.target,
-            f"in batches of up to {rows}" if rows > 1 else "not batched",
-        )
+        batching = f"in batches of up to {rows}" if rows > 1 else "not batched"
+        log.info("%s: on the %s, %s", name, program.target, batching)
 
 
 class Server:
