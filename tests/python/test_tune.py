@@ -92,7 +92,7 @@ def test_tune_then_explain(ferrule, model, target):
 
 def test_shards_share_out_the_problems(ferrule, model):
     def tuned(shard):
-        progress = ferrule("tune", model, "--cpu", "--budget", "10m", "--shard", shard).stdout
+        progress = ferrule("tune", model, "--cpu", "--threads", 1, "--shard", shard).stdout
         return re.findall(r"^\[.* = (conv|matmul)", progress, re.MULTILINE)
 
     assert [tuned(f"{k}/3") for k in (1, 2, 3)] == [["conv"], ["matmul"], []]
