@@ -207,8 +207,8 @@ FERRULE_API ferrule_status ferrule_options_set_note(ferrule_options* options, co
 
 typedef struct ferrule_program ferrule_program;
 
-/// Compiles a model, or loads a saved program. `options` may be NULL. The file stays mapped: replace it if
-/// you must, but do not write into it.
+/// Compiles a model, or loads a saved program. `options` may be NULL. A model's files are copied.
+/// A saved program, or a file of over 2 GiB, stays mapped: rename another over it, but do not write into it.
 FERRULE_API ferrule_status ferrule_compile(const char* path, const ferrule_options* options,
                                            ferrule_program** program);
 FERRULE_API ferrule_status ferrule_compile_bytes(const void* bytes, size_t size,

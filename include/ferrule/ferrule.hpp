@@ -28,15 +28,22 @@ class Error : public std::runtime_error {
   ferrule_status status_;
 };
 
-template <ferrule_status Status>
-struct ErrorOfKind : Error {
-  explicit ErrorOfKind(const std::string& message) : Error(Status, message) {}
+struct InputError : Error {
+  explicit InputError(const std::string& message) : Error(FERRULE_INPUT_ERROR, message) {}
 };
 
-using InputError = ErrorOfKind<FERRULE_INPUT_ERROR>;
-using RunError = ErrorOfKind<FERRULE_RUN_ERROR>;
-using OutOfMemory = ErrorOfKind<FERRULE_OUT_OF_MEMORY>;
-using Cancelled = ErrorOfKind<FERRULE_CANCELLED>;
+struct RunError : Error {
+  explicit RunError(const std::string& message, ferrule_status status = FERRULE_RUN_ERROR)
+      : Error(status, message) {}
+};
+
+struct OutOfMemory : RunError {
+  explicit OutOfMemory(const std::string& message) : RunError(message, FERRULE_OUT_OF_MEMORY) {}
+};
+
+struct Cancelled : Error {
+  explicit Cancelled(const std::string& message) : Error(FERRULE_CANCELLED, message) {}
+};
 
 /// Throws what the status of a C call stands for.
 inline void check(ferrule_status status) {
@@ -87,8 +94,11 @@ class Tensor {
       : Tensor(dtype_of<T>(), data, std::move(shape), memory, std::move(strides)) {}
 
   static Tensor view(const ferrule_tensor& tensor) {
-    return {tensor.dtype, tensor.data, Shape(tensor.shape, tensor.shape + tensor.rank), tensor.memory,
-            tensor.strides != nullptr ? Shape(tensor.strides, tensor.strides + tensor.rank) : Shape()};
+    Tensor result = {
+        tensor.dtype, tensor.data, Shape(tensor.shape, tensor.shape + tensor.rank), tensor.memory,
+        tensor.strides != nullptr ? Shape(tensor.strides, tensor.strides + tensor.rank) : Shape()};
+    result.device_ = tensor.device;
+    return result;
   }
 
   /// Takes over the storage of one that the library allocated.
@@ -149,7 +159,7 @@ class Tensor {
             shape_.data(),
             strides_.empty() ? nullptr : strides_.data(),
             memory_,
-            0,
+            device_,
             nullptr};
   }
 
@@ -158,6 +168,7 @@ class Tensor {
   ferrule_dtype dtype_ = FERRULE_NONE;
   Shape shape_, strides_;
   ferrule_memory memory_;
+  int32_t device_ = 0;
   std::shared_ptr<void> owner_;
 };
 

@@ -20,8 +20,8 @@ def compile(
     precision: Literal["fp32", "fp16", "bf16"] | None = None,
     shapes: Shapes | None = None,
     threads: int | None = None,
-    fast_math: bool = True,
-    exhaustive_tune: bool = False,
+    fast_math: bool | None = None,
+    exhaustive_tune: bool | None = None,
 ) -> Program:
     """Compiles an ONNX model or a frozen TensorFlow graph. Ctrl-C stops it.
 
@@ -32,7 +32,7 @@ def compile(
         shapes: By an input's name, its axes; by a dimension's name, a size or a `range`. An axis is a
             size, a `range`, a name or None. What the model leaves open stays open unless it is settled here.
         threads: For compiling, and for each run on the CPU. By default all cores.
-        fast_math: Allows TF32 contractions and quicker approximations.
+        fast_math: Allows TF32 contractions and quicker approximations. It is on by default.
         exhaustive_tune: Times every configuration of each contraction that has not been tuned yet.
     """
     options = _core.Options()
@@ -41,10 +41,10 @@ def compile(
     _options.set_threads(options, threads)
     _options.set_target(options, target)
     # A saved program keeps its own settings but for those that are given.
-    if not fast_math:
-        options.set_fast_math(0)
-    if exhaustive_tune:
-        options.set_exhaustive_tune(1)
+    if fast_math is not None:
+        options.set_fast_math(int(fast_math))
+    if exhaustive_tune is not None:
+        options.set_exhaustive_tune(int(exhaustive_tune))
     return Program(open_model(model, options))
 
 

@@ -24,11 +24,16 @@ EXPORTING = threading.RLock()
 
 
 def backend(
-    graph: torch.fx.GraphModule, example_inputs: Sequence[Any], *, options: Mapping[str, Any] | None = None
+    graph: torch.fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    options: Mapping[str, Any] | None = None,
+    mode: str = "default",
 ) -> Callable[..., Any]:
     for name in set(options or {}).difference(OPTIONS):
         raise unknown("option", name, OPTIONS)
-    return CompiledGraph(graph, example_inputs, options or {})
+    tuning = {"exhaustive_tune": mode.startswith("max-autotune")}
+    return CompiledGraph(graph, example_inputs, {**tuning, **(options or {})})
 
 
 def _symbol(size: Any) -> Any:

@@ -11,6 +11,7 @@
 #include "passes/pipeline.hpp"
 #include "passes/raise.hpp"
 #include "plan/plan_builder.hpp"
+#include "plan/waves.hpp"
 #include "runtime/model_cache.hpp"
 #include "target/cpu/cpu.hpp"
 #include "target/cuda/cuda.hpp"
@@ -40,6 +41,7 @@ Plan make_plan(Graph graph, const Target& target, bool is_reference, PassOptions
     restore_log_softmax(graph);
   }
   Plan plan = is_reference ? plan_node_by_node(graph) : fuse(graph, target, passes.fast_math);
+  if (target.overlaps_steps()) form_waves(plan);
   passes.narrow_io = false;
   for (Step& step : plan.steps) {
     if (!step.control()) continue;
@@ -55,6 +57,7 @@ PassOptions pass_options(const Target& target, const CompileOptions& options) {
       .narrow_io = options.narrow_io,
       .fast_math = options.fast_math,
       .channel_alignment = target.channel_alignment(),
+      .pools_by_convolution = target.pools_by_convolution(),
       .claims = [&](const Node& node) { return has_solver(node, target, options.fast_math); },
   };
 }

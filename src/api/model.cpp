@@ -78,12 +78,15 @@ struct Model::Compiler {
     if (cache) return 0;
     target = open_target(source.compile.target, source.compile.threads);
     const auto staleness = source.cache ? source.cache->stamp.staleness_on(*target) : std::nullopt;
-    if (staleness) {
+    // The reference leaves no work that could be lost.
+    if (staleness && !source.cache->stamp.device.starts_with("ref:")) {
       log(LogLevel::Warning,
           "{}: {}, so its kernels and packed weights are being rebuilt; save it again to keep them",
           source.files.name(), *staleness);
     }
-    cache = std::make_shared<ModelCache>(source.cache && !staleness ? source.cache->work : SavedWork());
+    SavedWork work = source.cache && !staleness ? source.cache->work : SavedWork();
+    if (source.cache && source.compile.exhaustive_tune && !source.cache->is_tuned) work.choices.clear();
+    cache = std::make_shared<ModelCache>(std::move(work));
     return watch.milliseconds();
   }
 

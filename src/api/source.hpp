@@ -32,6 +32,8 @@ struct Source {
   tf::GraphOptions tf = {};
   onnx::ImportOptions import = {};
   CompileOptions compile = {};
+  /// The items in a run, for reporting a rate.
+  std::optional<int64_t> batch = std::nullopt;
   /// What was measured of the model's values, for quantising it. Saved as it is.
   std::string calibration = {};
   /// The caller's own, which Ferrule only keeps.

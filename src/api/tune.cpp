@@ -36,7 +36,7 @@ std::vector<TuningJob> weighed_jobs(const Plan& plan, Context& context, const Tu
   std::unordered_map<std::string, size_t> positions;
   for (size_t step = 0; step < times.size(); ++step) {
     const Problem& open = plan.steps[step].problem;
-    if (!context.steps()[step].launch || (!open.as<MatMulProblem>() && !open.as<ConvProblem>())) continue;
+    if (!context.steps()[step].launch || !is_contraction(open)) continue;
     Problem problem = specialized(open, context.sizes());
     const auto [position, is_new] = positions.try_emplace(database_key(problem), jobs.size());
     if (is_new) jobs.push_back({std::move(problem)});

@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 
 #include "base/error.hpp"
 #include "base/named_recipe.hpp"
@@ -41,10 +42,14 @@ std::shared_ptr<MappedFile> MappedFile::open(const std::string& path) {
   if (S_ISDIR(status.st_mode)) fail("{}: is a folder, not a file", path);
   if (!S_ISREG(status.st_mode)) fail("{}: is not a regular file; save it to one first", path);
 
-  if (status.st_size == 0) return copy_of({});
-  void* memory = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  return map(file.number, status.st_size, path);
+}
+
+std::shared_ptr<MappedFile> MappedFile::map(int descriptor, size_t size, const std::string& path) {
+  if (size == 0) return copy_of({});
+  void* memory = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (memory == MAP_FAILED) fail("{}: cannot be mapped: {}", path, std::strerror(errno));
-  const std::string_view bytes(static_cast<const char*>(memory), status.st_size);
+  const std::string_view bytes(static_cast<const char*>(memory), size);
   ASAN_POISON_MEMORY_REGION(bytes.end(), slack_after(bytes));
   const std::shared_ptr<void> mapping(memory, [bytes](void* start) {
     ASAN_UNPOISON_MEMORY_REGION(bytes.end(), slack_after(bytes));
@@ -57,6 +62,22 @@ std::shared_ptr<MappedFile> MappedFile::copy_of(std::string_view bytes) {
   const std::shared_ptr<void> memory = allocate_host(std::ssize(bytes));
   auto* const start = static_cast<char*>(memory.get());
   return std::shared_ptr<MappedFile>(new MappedFile(memory, {start, bytes.copy(start, bytes.size())}, false));
+}
+
+std::shared_ptr<MappedFile> MappedFile::snapshot() {
+  constexpr size_t piece = 8 << 20;
+  if (!is_mapped_ || bytes_.size() > largest_snapshot) return shared_from_this();
+  if (bytes_.size() <= piece) return copy_of(bytes_);
+  // A file with no name, since unlike the heap's its pages can leave memory once the weights are packed.
+  std::error_code no_folder;
+  const Descriptor file{
+      ::open(std::filesystem::temp_directory_path(no_folder).c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)};
+  for (size_t done = 0; done < bytes_.size(); done += piece) {
+    const std::string_view next = bytes_.substr(done, piece);
+    if (write(file.number, next.data(), next.size()) != std::ssize(next)) return copy_of(bytes_);
+    release(next);
+  }
+  return map(file.number, bytes_.size(), "a model's copy");
 }
 
 std::shared_ptr<MappedFile> MappedFile::part(std::string_view range, std::string_view label) const {

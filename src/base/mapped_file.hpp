@@ -14,6 +14,9 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   /// A missing or unreadable file, or a folder, is an InputError that names the path.
   static std::shared_ptr<MappedFile> open(const std::string& path);
   static std::shared_ptr<MappedFile> copy_of(std::string_view bytes);
+  /// The same bytes, safe from later writes to the file. A larger file than this is not worth a copy.
+  std::shared_ptr<MappedFile> snapshot();
+  static constexpr size_t largest_snapshot = size_t{2} << 30;
   /// A range of `bytes()` as a file of its own. The label tells its constants from those of other files.
   std::shared_ptr<MappedFile> part(std::string_view range, std::string_view label = {}) const;
 
@@ -33,6 +36,7 @@ class MappedFile : public std::enable_shared_from_this<MappedFile> {
   void release(std::string_view range) const;
 
  private:
+  static std::shared_ptr<MappedFile> map(int descriptor, size_t size, const std::string& path);
   MappedFile(std::shared_ptr<const void> owner, std::string_view bytes, bool is_mapped)
       : owner_(std::move(owner)), bytes_(bytes), is_mapped_(is_mapped) {}
 

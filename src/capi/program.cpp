@@ -64,6 +64,8 @@ ferrule_status compile_from(const Reader& read, const ferrule_options* given, fe
     Source source = read(options, format);
     if (options.format == FERRULE_FORMAT_SAVED && !source.cache)
       fail("{}: this is not a saved program; compile it instead", source.files.name());
+    // A program outlives its call, and people export a model again to the same path.
+    if (!source.cache) source.files = source.files.snapshot();
     options.apply(source);
     result = new ferrule_program(std::move(source));
   });

@@ -111,6 +111,7 @@ LoadedModel import_with_flags(const Options& options) {
   Source source = *options.source;
   source.tf = options.tf;
   source.compile = options.compile;
+  source.batch = options.shapes.batch;
   source.import = {.input_shapes = settled.shapes};
   // A saved program is for any values, and saving it again is how its cache is renewed.
   if (!source.cache && !options.saves_program()) source.import.input_values = given;

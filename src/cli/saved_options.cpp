@@ -43,6 +43,7 @@ void adopt_saved_options(Options& options, const Source& source) {
   if (!source.cache) return;
   adopt(options.compile, source.compile);
   adopt(options.shapes, source.inputs(), source.inputs(source.import));
+  if (!options.shapes.batch) options.shapes.batch = source.batch;
   if (options.tf.outputs.empty()) options.tf.outputs = source.tf.outputs;
   if (!options.tf.channels_first) options.tf.channels_first = source.tf.channels_first;
 }

@@ -17,6 +17,9 @@ class ModelFiles {
   /// Weights files that are not among `weights` are looked for beside the path `beside`, if there is one.
   ModelFiles(std::string name, std::shared_ptr<MappedFile> model, Weights weights, std::string beside = {});
 
+  /// The same files, each as a `MappedFile::snapshot`.
+  ModelFiles snapshot() const;
+
   /// For messages: usually the path.
   const std::string& name() const;
   const std::shared_ptr<MappedFile>& model() const;

@@ -102,9 +102,7 @@ def test_a_run_follows_the_work_in_pytorchs_stream(passes_stream):
 def test_cupy_arrays():
     cupy = pytest.importorskip("cupy")
     program, stream = unary("Neg"), cupy.cuda.Stream(non_blocking=True)
-    np.testing.assert_array_equal(
-        cupy.from_dlpack(program.run({"x": cupy.array(X).T})[0]).get(), -X.T
-    )
+    np.testing.assert_array_equal(cupy.from_dlpack(program.run({"x": cupy.array(X).T})[0]).get(), -X.T)
     with stream:
         out = cupy.empty_like(cupy.array(X))
         program.run({"x": cupy.array(X) * 2}, out=[out], stream=stream)

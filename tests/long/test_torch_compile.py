@@ -97,3 +97,10 @@ def test_writes_into_an_input_are_not_lost(device):
     with pytest.warns(UserWarning, match="writes into"):
         assert compiled(lambda x: x.relu_() + 1)(x).tolist() == [1, 3]
     assert x.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("mode", ["reduce-overhead", "max-autotune"])
+@torch.no_grad()
+def test_pytorchs_modes_are_taken(mode):
+    model = torch.nn.Linear(8, 4).eval()
+    assert_same(torch.compile(model, backend=_torch.backend, mode=mode), model, torch.randn(3, 8))

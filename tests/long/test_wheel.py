@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.long.inputs import STRICT_BOUND, assert_matches_onnx_runtime, sentences
-from tests.python.conftest import ROOT, command_environment
+from tests.python.conftest import BINARY, ROOT, command_environment
 
 TORCHS_PACKAGES = Path(importlib.util.find_spec("torch").origin).parents[1]
 RUN_MINILM = """
@@ -107,3 +107,15 @@ def test_cmake_finds_the_library(installed, tmp_path):
     run("cmake", "--build", "build", cwd=tmp_path)
     assert run(tmp_path / "build/main", cwd=tmp_path) == ""
     assert os.access(Path(prefix, "py.typed"), os.R_OK)
+
+
+def test_the_extension_builds_by_itself(tmp_path):
+    words = [
+        f"-DPython_EXECUTABLE={sys.executable}",
+        f"-DFERRULE_LIBRARY={BINARY.parents[1]}/lib/libferrule.so.0",
+    ]
+    run("cmake", "-S", ROOT / "python", "-B", tmp_path, "-G", "Ninja", *words, cwd=tmp_path)
+    run("cmake", "--build", tmp_path, cwd=tmp_path)
+    script = "import sys, ferrule; print(ferrule.__file__, ferrule.compile(sys.argv[1]).outputs)"
+    text = run(sys.executable, "-c", script, ROOT / "examples/digits/digits.onnx", cwd=tmp_path)
+    assert text.startswith(str(tmp_path)) and "float32" in text

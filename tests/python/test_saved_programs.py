@@ -220,3 +220,13 @@ def test_format_1_with_a_tensorflow_graph(ferrule, tmp_path):
     )
     assert "Target: ref" in result.stdout
     np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), np.maximum(x, 0))
+
+
+def test_the_batch_is_remembered(ferrule, saved):
+    assert "Batch size: 3" in ferrule("perf", saved, "-n", 2).stdout
+    assert "Batch size: 5" in ferrule("perf", saved, "-n", 2, "--batch", 5).stdout
+
+
+@pytest.mark.parametrize("fill", [("--fill1", "x"), ("--fill1",)])
+def test_a_list_flag_does_not_swallow_the_program(ferrule, saved, fill):
+    assert ferrule("run", *fill, saved).stdout == ferrule("run", saved, "--fill1", "x").stdout

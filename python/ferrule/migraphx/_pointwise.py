@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from ferrule._onnx import Graph
-from ferrule.migraphx._lowering import BOOL, FLOAT, Lowering, Value, cast, number, plain
+from ferrule.migraphx._lowering import BOOL, FLOAT, Lowering, Value, cast, plain
 from ferrule.migraphx._shape import CODES, FP8_CODES, parse_type, type_t
 
 SAME_NAME = (
@@ -22,6 +22,12 @@ def logical(op_type: str) -> Lowering:
     return lambda g, x, *others: cast(
         g, g.node(op_type, *(cast(g, y.name, BOOL) for y in (x, *others))), x.code
     )
+
+
+def log2(g: Graph, x: Value) -> str:
+    """In double, so that a power of two gives a whole number."""
+    logarithm = g.node("Log", cast(g, x.name, CODES[type_t.double_type]))
+    return cast(g, g.node("Div", logarithm, g.constant(math.log(2), "float64")), x.code)
 
 
 def mod(g: Graph, a: Value, b: Value) -> str:
@@ -64,7 +70,7 @@ OPERATORS: dict[str, Lowering] = {
     "elu": lambda g, x, *, alpha=1.0: g.node("Elu", x.name, alpha=float(alpha)),
     "fmod": plain("Mod", fmod=1),
     "leaky_relu": lambda g, x, *, alpha=0.01: g.node("LeakyRelu", x.name, alpha=float(alpha)),
-    "log2": lambda g, x: g.node("Div", g.node("Log", x.name), number(g, math.log(2), x)),
+    "log2": log2,
     "mod": mod,
     "nearbyint": plain("Round"),
     "quantizelinear": quantizelinear,

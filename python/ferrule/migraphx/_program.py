@@ -94,7 +94,8 @@ class program:
 
     def _identity(self) -> object:
         literals = [raw_bytes(ins._literal) for member in self._modules for ins in member if ins._literal]
-        return repr(self), self._precision, self._has_output_parameters, literals
+        source = to_save(self).save_bytes() if self._source else None
+        return repr(self), self._precision, self._has_output_parameters, literals, source
 
     def _open(self, options: _core.Options, note: str) -> _core.Program:
         _options.set_precision(options, self._precision)
@@ -156,5 +157,5 @@ def to_save(p: program) -> _core.Program:
     if p._compiled:
         return p._compiled._native
     options = _core.Options()
-    _options.set_target(options, "ref")
+    _options.set_target(options, None)
     return p._open(options, NOT_COMPILED)

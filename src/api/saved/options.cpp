@@ -22,6 +22,7 @@ enum OptionField : uint32_t {
   OpenRange,
   TfOutput,
   TfLayout,
+  Batch,
 };
 enum SizeField : uint32_t { Least = 1, Most, Symbol };
 enum NamedField : uint32_t { Name = 1, Size };
@@ -86,11 +87,12 @@ std::string encode_options(const Source& source) {
   for (const auto& [name, size] : source.import.dim_params)
     message.message(DimParam, encode_sizes(name, {size}));
   for (const std::string& output : source.tf.outputs) message.text(TfOutput, output);
+  if (source.batch) message.number(Batch, *source.batch);
   return message.bytes();
 }
 
 void decode_options(std::string_view bytes, Source& source) {
-  const Message message(bytes, TfLayout);
+  const Message message(bytes, Batch);
   const int64_t threads = message.number(Threads);
   if (threads < 0 || threads > most_threads) fail_damaged("its number of threads is out of range");
   source.format = message.choice(ModelFormat, formats);
@@ -115,6 +117,7 @@ void decode_options(std::string_view bytes, Source& source) {
     source.import.dim_params[std::string(named.text(Name))] = decode_size(named.text(Size));
   }
   for (const std::string_view output : message.texts(TfOutput)) source.tf.outputs.emplace_back(output);
+  if (message.number(Batch) > 0) source.batch = message.number(Batch);
   source.tf.channels_first = message.choice(TfLayout, channels_first);
 }
 

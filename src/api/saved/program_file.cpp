@@ -105,7 +105,9 @@ Source decode(const std::string& name, const Container& container) try {
   decode_options(manifest.text(Options), source);
   source.calibration = decode_piece(container, manifest.text(Calibration)).bytes;
   source.note = manifest.text(Note);
-  source.cache = std::make_shared<const SavedCache>(decode_cache(container, manifest));
+  SavedCache cache = decode_cache(container, manifest);
+  cache.is_tuned = source.compile.exhaustive_tune;
+  source.cache = std::make_shared<const SavedCache>(std::move(cache));
   return source;
 } catch (const protozero::exception&) {
   fail_damaged("its manifest is malformed");

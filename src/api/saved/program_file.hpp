@@ -12,6 +12,8 @@ struct SavedCache {
   Stamp stamp;
   /// Empty if another build made it.
   SavedWork work;
+  /// Whether its choices come from exhaustive tuning.
+  bool is_tuned = false;
 };
 
 /// Nothing is copied out of the file but kernels. Any flaw is an InputError that starts with `name`.

@@ -304,3 +304,9 @@ def test_mistakes_are_found_at_once():
         with pytest.raises(RuntimeError, match=cause):
             call()
     assert list(mm) == [x]
+
+
+def test_log2_of_a_power_of_two_is_whole():
+    p, mm = new_program()
+    mm.add_instruction(migraphx.op("log2"), [mm.add_literal(2 ** np.arange(30, dtype=np.float32))])
+    np.testing.assert_array_equal(results(p)[0], np.arange(30))

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import ferrule
 import ferrule.migraphx as migraphx
 from tests.python.conftest import ROOT
 from tests.python.onnx_models import model, random, save
@@ -208,3 +209,20 @@ def test_buffers_on_the_gpu(python, path, emulate):
     """
     results = np.loadtxt(python(script, path, FERRULE_GPU_EMULATE=emulate).splitlines())
     np.testing.assert_allclose(results, np.outer([1, 2], WEIGHTS.sum(0)), rtol=1e-5)
+
+
+def test_a_parsed_model_outlasts_its_file(path, capfd):
+    p, same = migraphx.parse_onnx(path, default_dim_value=2), migraphx.parse_onnx(path, default_dim_value=2)
+    other = model(
+        "g (float[batch, 4] x, float s) => (float[batch, 3] y) { p = MatMul(x, w) y = Mul(p, s) }", w=-WEIGHTS
+    )
+    save(other, path)
+    assert p == same
+    assert p != migraphx.parse_onnx(path, default_dim_value=2)
+    p.compile(CPU)
+    assert error_of(p, 2) < 1e-5
+    assert "rebuilt" not in capfd.readouterr().err
+
+
+def test_an_uncompiled_program_is_not_saved_for_the_reference(path):
+    assert ferrule.load(migraphx.save_buffer(migraphx.parse_onnx(path))).target != "ref"

@@ -25,6 +25,9 @@ INTERRUPTING = """
     import ferrule
     from tests.python.package.test_process import LAYERS, SPIN, model, random
 
+    # A job in the background starts with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
     def interrupted(call):
         # A thread can send this only if the call has let go of the GIL.
         threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()

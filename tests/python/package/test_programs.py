@@ -121,3 +121,30 @@ def test_perf_reports_the_steps():
 
 def test_the_version_is_the_commands():
     assert ferrule.__version__ in run_ferrule("--version").stdout
+
+
+@pytest.mark.parametrize("rows", [64, 2100])  # The copy is in memory, or in a file.
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_model_may_be_exported_again_to_its_path(tmp_path, rows, is_external):
+    def export(table):
+        (tmp_path / "weights").write_bytes(b"")
+        proto = model("g (int64[n] i) => (float[n, 1024] y) { y = Gather(t, i) }", t=table)
+        onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=is_external, location="weights")
+
+    table, at = random(rows, 1024), {"i": [0, rows - 1]}
+    export(table)
+    program = ferrule.compile(tmp_path / "m.onnx", target="cpu")
+    export(-table[:2])
+    program.save(tmp_path / "m.ferrule")
+    for either in (program, ferrule.load(tmp_path / "m.ferrule")):
+        np.testing.assert_array_equal(either.run(at)[0], table[at["i"]])
+
+
+def test_a_saved_program_can_be_tuned(tmp_path, capfd, monkeypatch):
+    monkeypatch.setenv("FERRULE_TRACE_BENCHMARKING", "1")
+    ferrule.compile(DENSE, target="cpu", shapes={"batch": 5}).save(tmp_path / "plain")
+    ferrule.compile(tmp_path / "plain", exhaustive_tune=True).save(tmp_path / "tuned")
+    assert "Winning" in capfd.readouterr().err
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "no database"))
+    assert_is_dense(ferrule.load(tmp_path / "tuned"))
+    assert "Winning" not in capfd.readouterr().err
