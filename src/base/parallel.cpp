@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <climits>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 
+#include "base/cpu_quota.hpp"
 #include "base/team.hpp"
 
 namespace ferrule {
@@ -42,13 +45,17 @@ class EarliestFailure {
 
 int thread_count() { return is_in_team() ? 1 : team_size(); }
 
-ThreadLimit::ThreadLimit(int threads) : previous_(threads > 0 ? team_size() : 0) {
-  if (threads > 0) set_team_size(threads);
+int default_thread_count() {
+  static const int quota =
+      std::getenv("OMP_NUM_THREADS") != nullptr ? INT_MAX : cpu_quota().value_or(INT_MAX);
+  return std::min(thread_count(), quota);
 }
 
-ThreadLimit::~ThreadLimit() {
-  if (previous_ > 0) set_team_size(previous_);
+ThreadLimit::ThreadLimit(int threads) : previous_(team_size()) {
+  if (threads > 0 || !is_in_team()) set_team_size(threads > 0 ? threads : default_thread_count());
 }
+
+ThreadLimit::~ThreadLimit() { set_team_size(previous_); }
 
 void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t, int64_t)>& body) {
   if (count <= 0) return;

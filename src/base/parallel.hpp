@@ -7,8 +7,10 @@ namespace ferrule {
 
 /// How many threads a parallel loop started from this thread uses.
 int thread_count();
+/// No more than that, and unless OMP_NUM_THREADS says otherwise, no more than a container's quota pays for.
+int default_thread_count();
 
-/// Sets `thread_count` for this thread, oneDNN's included, until the scope ends. 0 keeps it.
+/// Sets `thread_count` for this thread, oneDNN's included, until the scope ends. 0 is the default.
 class ThreadLimit {
  public:
   explicit ThreadLimit(int threads);
