@@ -51,6 +51,24 @@ std::optional<Op> reordered(const Op& op, const Ints& perm) {
   return std::nullopt;
 }
 
+/// PyTorch exports a group norm on [N, groups, all the rest]. With its axes apart, it takes any order.
+std::optional<Value> keep_axes_of_group_norm(Builder& b, const Node& reshape) {
+  const Value normal = reshape.input(0), result = reshape.output();
+  const Node* norm = normal.has_one_user() ? normal.producer<Normalize>() : nullptr;
+  if (!norm || normal.rank() != 3 || norm->attrs<Normalize>().axes != Ints{2} || result.rank() < 3 ||
+      result.dim(0) != normal.dim(0) || !known_lt(0, normal.dim(1)) ||
+      !known_multiple(result.dim(1), normal.dim(1))) {
+    return std::nullopt;
+  }
+  Dims shape = result.shape();
+  shape[1] = floor_div(shape[1], normal.dim(1));
+  shape.insert(shape.begin() + 1, normal.dim(1));
+  Normalize apart = norm->attrs<Normalize>();
+  while (apart.axes.size() + 2 < shape.size()) apart.axes.push_back(apart.axes.back() + 1);
+  b.set_node_name(norm->name());
+  return b.reshape(b.make(apart, {b.reshape(norm->input(0), shape)}), result.shape());
+}
+
 class LayoutCarrier {
  public:
   explicit LayoutCarrier(const Graph& source) : graph_(with_guards_of(source)), b_(graph_), placed_(source) {
@@ -140,6 +158,7 @@ void carry_layouts(Rewriter& rewriter) {
   const std::vector<const Node*> nodes = rewriter.graph().sorted();
   const auto first = std::ranges::find_if(nodes, [](const Node* node) { return wants_channels_last(*node); });
   if (first == nodes.end() || !rewriter.admit("carry_layouts", **first)) return;
+  rewriter.run({{"keep_axes_of_group_norm", Reshape::kind, Accuracy::Rounding, keep_axes_of_group_norm}});
   rewriter.graph() = LayoutCarrier(rewriter.graph()).take();
   rewriter.run();
 }

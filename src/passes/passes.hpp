@@ -19,6 +19,8 @@ void fold_into_contractions(Rewriter& rewriter);
 void merge_sibling_matmuls(Rewriter& rewriter);
 void narrow_floats(Rewriter& rewriter);
 void approximate_functions(Rewriter& rewriter);
+void move_pools(Rewriter& rewriter);
+void split_group_norms(Rewriter& rewriter);
 void move_space_to_depth(Rewriter& rewriter);
 void align_channels(Rewriter& rewriter);
 void break_view_chains(Rewriter& rewriter);

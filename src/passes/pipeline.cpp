@@ -49,6 +49,9 @@ constexpr Pass passes[] = {
     // Weights are folded at full precision, and rounded once.
     {"narrow", narrow_floats},
     {"approximate", approximate_functions},
+    {"pools", move_pools},
+    // It computes moments in f32, which must not be narrowed.
+    {"group_norms", split_group_norms},
     // These two count bytes, so they need the final types.
     {"space_to_depth", move_space_to_depth},
     {"align_channels", align_channels},

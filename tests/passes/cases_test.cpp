@@ -81,6 +81,8 @@ PassOptions apply_settings(Graph& graph, const std::string& settings) {
       options.fast_math = true;
     } else if (word == "aligned") {
       options.channel_alignment = 16;
+    } else if (word == "convolving") {
+      options.pools_by_convolution = true;
     } else if (word == "claimed") {
       options.claims = [](const Node&) { return true; };
     } else {
