@@ -73,6 +73,8 @@ constexpr std::array table = std::to_array<Entry>({
      "Make `--gpu` run the generated kernels on the host, slowly, for tests"},
     {Setting::GpuDisablePdl, "FERRULE_GPU_DISABLE_PDL", "", Kind::Switch,
      "Start no kernel before the one ahead of it has ended (no programmatic dependent launch)"},
+    {Setting::GpuDisableOverlap, "FERRULE_GPU_DISABLE_OVERLAP", "", Kind::Switch,
+     "Run the steps of parallel branches one after the other, which takes less scratch memory"},
     {Setting::FindMode, "FERRULE_FIND_MODE", "MIOPEN_FIND_MODE", Kind::Text,
      "NORMAL, FAST, HYBRID, DYNAMIC_HYBRID, TRUST_VERIFY or TRUST_VERIFY_FULL, or its number"},
     {Setting::FindEnforce, "FERRULE_FIND_ENFORCE", "MIOPEN_FIND_ENFORCE", Kind::Text,

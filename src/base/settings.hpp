@@ -32,6 +32,7 @@ enum class Setting {
   GpuDumpPtx,
   GpuEmulate,
   GpuDisablePdl,
+  GpuDisableOverlap,
   FindMode,
   FindEnforce,
   VerifyTolerancePct,

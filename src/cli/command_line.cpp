@@ -26,7 +26,8 @@ constexpr std::string_view bang = "-!,";
 
 void fill_in_empty_value(const std::string& flag, Words& words) {
   for (auto word = words.begin(); (word = std::find(word, words.end(), flag)) != words.end();) {
-    if (++word == words.end() || word->starts_with('-')) word = words.insert(word, std::string(1, shield));
+    ++word;
+    if (word == words.end() || word->starts_with('-')) word = words.insert(word, std::string(1, shield));
   }
 }
 

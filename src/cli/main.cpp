@@ -136,10 +136,13 @@ Words flag_names(const Command& command) {
 
 /// A list flag takes every word after it, and would swallow the model in `--fill1 ids model.onnx`.
 void move_model_first(Words& words) {
-  const auto model = std::ranges::find_if(
-      words, [](const std::string& word) { return word.ends_with(".onnx") || word.ends_with(".pb"); });
+  const auto model = std::ranges::find_if(words, [](const std::string& word) {
+    return word.ends_with(".onnx") || word.ends_with(".pb") || word.ends_with(".ferrule") ||
+           word.ends_with(".mxr");
+  });
   if (model == words.end() || model == words.begin() || !words[0].starts_with('-')) return;
-  if (!model->starts_with('-') && !(model - 1)->starts_with('-'))
+  const std::string& before = *(model - 1);
+  if (!model->starts_with('-') && (!before.starts_with('-') || before == "--fill0" || before == "--fill1"))
     std::rotate(words.begin(), model, model + 1);
 }
 

@@ -45,9 +45,12 @@ struct StagedLaunch final : Launch {
       stage.launch->issue(queue, {std::span(inputs).first(arguments.inputs.size()),
                                   {&output, 1},
                                   workspace + offsets.back(),
-                                  arguments.fault});
+                                  arguments.fault,
+                                  arguments.overlap});
     }
   }
+
+  bool can_overlap() const override { return stages.size() == 1 && stages[0].launch->can_overlap(); }
 
   int64_t workspace_bytes() const override {
     int64_t most = 0;

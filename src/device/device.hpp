@@ -62,12 +62,17 @@ struct Fault {
   int32_t raised;
 };
 
+/// How a launch runs beside its neighbours in the queue. The leader waits for all before it, and only then
+/// lets its followers start. They need none of each other's results, and wait only before they end.
+enum class Overlap { None, Leads, Follows };
+
 /// Each pointer is the start of a whole buffer, aligned to 256 bytes on a GPU and to its element on the host.
 /// No output overlaps an input.
 struct Arguments {
   std::span<void*const> inputs, outputs;
   void* workspace = nullptr;
   Fault* fault = nullptr;
+  Overlap overlap = Overlap::None;
 };
 
 /// A layout of its own in which a step wants a constant input.
@@ -87,6 +92,8 @@ class Launch {
   virtual void issue(Queue& queue, const Arguments& arguments) const = 0;
   /// If not, `issue` is called for every run, and never inside `Queue::record`.
   virtual bool is_recordable() const { return true; }
+  /// Whether it heeds `Arguments::overlap`.
+  virtual bool can_overlap() const { return false; }
   virtual int64_t workspace_bytes() const { return 0; }
   /// Asked for each input that is a constant.
   virtual std::optional<Packing> packing(int /*input*/) const { return std::nullopt; }

@@ -3,6 +3,7 @@
 #include "fuse/fuse.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -10,6 +11,7 @@
 #include "base/settings.hpp"
 #include "fuse/homes.hpp"
 #include "fuse/lowering.hpp"
+#include "fuse/separable.hpp"
 #include "fuse/solver_steps.hpp"
 #include "fuse/views.hpp"
 #include "ops/limits.hpp"
@@ -68,6 +70,7 @@ class Fuser {
       tasks.push_back(homes_.moved(std::move(task)).value());
     }
     std::ranges::reverse(tasks);
+    if (fuses_pointwise_) join_separable_convolutions(tasks, results, target_);
     return build_plan(graph_, std::move(tasks), results);
   }
 
@@ -78,12 +81,21 @@ class Fuser {
     for (const Value value : values) needed_.insert(&value.node());
   }
 
-  /// Last first, so that a sum of two contractions goes to the later one, by when the other is in memory.
+  /// A sum of two contractions goes to the one at the end of the longer chain, and else to the later one. The
+  /// other can then run beside that chain.
   void claim_epilogues() {
-    for (auto next = order_.rbegin(); next != order_.rend(); ++next) {
-      const Node& node = **next;
-      if (!(node.is<MatMul>() || node.is<Conv>()) || node.output().type().size() == 0) continue;
-      Task task = contraction_task(node, in_epilogue_, target_, fast_math_);
+    std::vector<const Node*> contractions;
+    std::vector<int> depth(graph_.node_limit());
+    for (const Node* node : order_) {
+      for (const Value input : node->inputs())
+        depth[node->id()] = std::max(depth[node->id()], depth[input.node().id()]);
+      if (!(node->is<MatMul>() || node->is<Conv>()) || node->output().type().size() == 0) continue;
+      ++depth[node->id()];
+      contractions.push_back(node);
+    }
+    std::ranges::stable_sort(contractions, {}, [&](const Node* node) { return depth[node->id()]; });
+    for (const Node* node : contractions | std::views::reverse) {
+      Task task = contraction_task(*node, in_epilogue_, target_, fast_math_);
       in_epilogue_.insert(task.nodes.begin(), task.nodes.end());
       contractions_.emplace(task.nodes.back(), std::move(task));
     }
@@ -211,7 +223,8 @@ Plan fuse(const Graph& graph, const Target& target, bool fast_math) {
 
 bool has_solver(const Node& composite, const Target& target, bool fast_math) {
   if (composite.is<Attention>()) return attention_task(composite, target, fast_math).has_value();
-  return composite.is<Recurrence>() && suits_a_solver(plain_task(composite, fast_math).problem, target);
+  return (composite.is<Recurrence>() || composite.is<Softmax>()) &&
+         suits_a_solver(plain_task(composite, fast_math).problem, target);
 }
 
 }  // namespace ferrule

@@ -28,7 +28,7 @@ bool joins_channels(const Node& node) {
 
 }  // namespace
 
-/// Gives windows to values on trial, and takes them back unless all who read or write them agree.
+/// Gives berths to values on trial, and takes them back unless all who read or write them agree.
 class Homes::Placer {
  public:
   Placer(Homes& homes, const Contractions& contractions, const Target& target)
@@ -43,39 +43,38 @@ class Homes::Placer {
     const bool is_placed =
         share_home(concat) || (place(concat.output(), {concat.output()}) && saves_a_copy());
     if (is_placed && std::ranges::all_of(added_, [&](Value value) { return suits_all(value); })) return;
-    for (const Value value : added_) homes_.windows_.erase(value);
+    for (const Value value : added_) homes_.berths_.erase(value);
   }
 
  private:
-  bool add(Value value, Window window) {
-    if (!homes_.windows_.emplace(value, window).second) return false;
+  bool add(Value value, Berth berth) {
+    if (!homes_.berths_.emplace(value, berth).second) return false;
     added_.push_back(value);
     return true;
   }
 
   /// Whether the parts already lie side by side, as the earlier features of a densely connected block do.
   bool share_home(const Node& concat) {
-    const auto first = homes_.windows_.find(concat.input(0));
-    if (first == homes_.windows_.end()) return false;
-    const Window start = first->second;
+    const auto first = homes_.berths_.find(concat.input(0));
+    if (first == homes_.berths_.end()) return false;
+    const Berth start = first->second;
     int64_t next = start.first;
     for (const Value part : concat.inputs()) {
-      const auto found = homes_.windows_.find(part);
-      if (found == homes_.windows_.end() || found->second.home != start.home || found->second.first != next)
+      const auto found = homes_.berths_.find(part);
+      if (found == homes_.berths_.end() || found->second.home != start.home || found->second.first != next)
         return false;
       next += part.dim(-1).value();
     }
     return add(concat.output(), start);
   }
 
-  bool place(Value value, Window window) {
+  bool place(Value value, Berth berth) {
     const Node& node = value.node();
     const bool is_computed = contractions_.contains(&node) || (is_fusible(node) && !is_view(node));
-    if (!is_computed || !add(value, window)) return false;
+    if (!is_computed || !add(value, berth)) return false;
     if (!node.is<Concat>()) return true;
     return joins_channels(node) && std::ranges::all_of(node.inputs(), [&](Value part) {
-             return place(part,
-                          {window.home, std::exchange(window.first, window.first + part.dim(-1).value())});
+             return place(part, {berth.home, std::exchange(berth.first, berth.first + part.dim(-1).value())});
            });
   }
 
@@ -97,7 +96,7 @@ class Homes::Placer {
   }
 
   bool suits_all(Value value) const {
-    if (homes_.windows_.at(value).home == value) return true;
+    if (homes_.berths_.at(value).home == value) return true;
     const auto writer = contractions_.find(&value.node());
     return (writer == contractions_.end() || suits(writer->second)) && suits_readers(value);
   }
@@ -121,15 +120,15 @@ Homes::Homes(const std::vector<const Node*>& order, const Contractions& contract
 
 std::optional<Task> Homes::moved(Task task) const {
   const auto is_moved = [&](Value value) {
-    const auto window = windows_.find(value);
-    return window != windows_.end() && window->second.home != value;
+    const auto berth = berths_.find(value);
+    return berth != berths_.end() && berth->second.home != value;
   };
   if (std::ranges::none_of(task.inputs, is_moved) && std::ranges::none_of(task.outputs, is_moved))
     return task;
 
   const auto index_in_home = [&](Value value, Dim index) {
     if (!is_moved(value)) return index;
-    const auto [home, first] = windows_.at(value);
+    const auto [home, first] = berths_.at(value);
     return first + index + floor_div(index, value.dim(-1)) * (home.dim(-1) - value.dim(-1));
   };
   const auto move_region = [&](Region& region) {
@@ -159,7 +158,7 @@ std::optional<Task> Homes::moved(Task task) const {
     return std::nullopt;
   }
   for (Values* values : {&task.inputs, &task.outputs}) {
-    for (Value& value : *values) value = is_moved(value) ? windows_.at(value).home : value;
+    for (Value& value : *values) value = is_moved(value) ? berths_.at(value).home : value;
   }
   return task;
 }

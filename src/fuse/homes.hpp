@@ -19,20 +19,20 @@ class Homes {
   Homes(const std::vector<const Node*>& order, const Contractions& contractions, const Target& target);
 
   /// Whether the node is a concat that needs no step.
-  bool is_erased(const Node& node) const { return node.is<Concat>() && windows_.contains(node.output()); }
+  bool is_erased(const Node& node) const { return node.is<Concat>() && berths_.contains(node.output()); }
 
   /// The task as it must be when values lie in their homes. Nothing if its kind of work cannot say so.
   std::optional<Task> moved(Task task) const;
 
  private:
   /// A value's place: the channels of `home` from `first` on.
-  struct Window {
+  struct Berth {
     Value home;
     int64_t first = 0;
   };
   class Placer;
 
-  std::unordered_map<Value, Window> windows_;
+  std::unordered_map<Value, Berth> berths_;
 };
 
 }  // namespace ferrule

@@ -9,7 +9,7 @@
 namespace ferrule {
 namespace {
 
-constexpr size_t longest_epilogue = 12;
+constexpr size_t longest_epilogue = 12, longest_detour = 8;
 
 using Operands = std::vector<Operand>;
 
@@ -39,15 +39,57 @@ Values stored_values(const Operands& operands) {
   return values;
 }
 
+/// Adds to `found`, each after its users, the nodes from `node` down to `sink`. False unless all paths lead
+/// there, through a few pointwise nodes.
+bool find_way_to(const Node* sink, const Node* node, const std::unordered_set<const Node*>& taken,
+                 std::vector<const Node*>& found, size_t depth = 1) {
+  if (std::ranges::count(found, node) > 0) return true;
+  if (depth > longest_detour || found.size() >= longest_detour || taken.contains(node) ||
+      !(node->is<Elementwise>() || node->is<Cast>())) {
+    return false;
+  }
+  const auto leads_there = [&](const Node* user) { return find_way_to(sink, user, taken, found, depth + 1); };
+  if (node != sink &&
+      (node->output().is_graph_output() || !std::ranges::all_of(node->output().users(), leads_there)))
+    return false;
+  found.push_back(node);
+  return true;
+}
+
+/// The next nodes, up to one whose result is all that is needed of `x` and of them. A spelled-out activation,
+/// such as `x * clamp(x + 3)`, reads `x` more than once.
+std::vector<const Node*> next_links(Value x, const std::unordered_set<const Node*>& taken) {
+  std::vector<const Node*> users = x.users();
+  if (x.is_graph_output() || users.empty() || users.size() > longest_detour) return {};
+  if (users.size() == 1 && users[0]->is<Reshape>() && !taken.contains(users[0])) return users;
+  const Node* sink = users[0];
+  for (size_t step = 0; step < longest_detour && (sink->is<Elementwise>() || sink->is<Cast>()); ++step) {
+    std::vector<const Node*> found;
+    if (std::ranges::all_of(users, [&](const Node* user) { return find_way_to(sink, user, taken, found); }))
+      return {found.rbegin(), found.rend()};
+    if (sink->output().users().empty()) break;
+    sink = sink->output().users()[0];
+  }
+  return {};
+}
+
+/// Whether only the last node's result is read by others.
+bool is_closed(std::span<const Node* const> nodes) {
+  const auto is_inside = [&](const Node* user) { return std::ranges::count(nodes, user) > 0; };
+  return std::ranges::all_of(nodes.first(nodes.size() - 1), [&](const Node* node) {
+    return std::ranges::all_of(node->output().users(), is_inside);
+  });
+}
+
 /// The contraction, then the pointwise nodes that alone consume it.
 std::vector<const Node*> pointwise_chain(const Node& contraction,
                                          const std::unordered_set<const Node*>& taken) {
   std::vector<const Node*> chain = {&contraction};
   if (is_enabled(Setting::DisablePointwiseFusion)) return chain;
-  while (chain.size() <= longest_epilogue && chain.back()->output().has_one_user()) {
-    const Node* next = chain.back()->output().users()[0];
-    if (taken.contains(next) || !(next->is<Elementwise>() || next->is<Cast>() || next->is<Reshape>())) break;
-    chain.push_back(next);
+  while (chain.size() <= longest_epilogue) {
+    const std::vector<const Node*> next = next_links(chain.back()->output(), taken);
+    if (next.empty()) break;
+    chain.insert(chain.end(), next.begin(), next.end());
   }
   // Whoever reads the result can widen it too, and half as many bytes then pass through memory.
   const auto widens = [](const Node* link) {
@@ -81,7 +123,7 @@ std::optional<std::vector<const Node*>> through_gate(std::vector<const Node*> ch
   chain.insert(chain.end(), first.begin(), meeting);
   chain.insert(chain.end(), second.begin(), second.end());
   while (chain.back()->is<Reshape>()) chain.pop_back();
-  return chain;
+  return is_closed(chain) ? std::optional(chain) : std::nullopt;
 }
 
 Task make_task(const Operands& operands, std::span<const Node* const> chain, const Lowered& epilogue,
@@ -163,7 +205,7 @@ Task contraction_task(const Node& node, const std::unordered_set<const Node*>& t
       return std::move(*gated);
     for (size_t length = chain.size(); length > 0; --length) {
       // A reshape at the end adds nothing, and readers look through it to the value before.
-      if (chain[length - 1]->is<Reshape>()) continue;
+      if (chain[length - 1]->is<Reshape>() || !is_closed(std::span(chain).first(length))) continue;
       Task task = make_task(operands, std::span(chain).first(length), fast_math);
       if (suits_a_solver(task.problem, target)) return task;
     }

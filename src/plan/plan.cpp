@@ -7,24 +7,16 @@
 namespace ferrule {
 namespace {
 
-std::string buffer_name(const Plan& plan, size_t reader, int buffer) {
+std::string buffer_name(const Plan& plan, int buffer) {
   if (plan.buffers[buffer].role == Buffer::Role::Constant) return ferrule::format("c{}", buffer);
   if (const auto input = std::ranges::find(plan.inputs, buffer); input != plan.inputs.end()) {
     return quote(plan.signature.inputs[input - plan.inputs.begin()].name);
   }
-  // Buffers are numbered in the order in which they are written, so the search need not start far off.
-  const auto is_earlier = [&](const Step& step) {
-    return !step.outputs.empty() && step.outputs.back() < buffer;
-  };
-  const size_t first = std::ranges::partition_point(plan.steps, is_earlier) - plan.steps.begin();
-  for (size_t step = first; step < reader; ++step) {
-    const std::vector<int>& outputs = plan.steps[step].outputs;
-    const auto output = std::ranges::find(outputs, buffer);
-    if (output == outputs.end()) continue;
-    return outputs.size() == 1 ? ferrule::format("@{}", step)
-                               : ferrule::format("@{}.{}", step, output - outputs.begin());
-  }
-  return "empty";
+  const std::optional<size_t> step = plan.buffers[buffer].writer;
+  if (!step) return "empty";
+  const std::vector<int>& outputs = plan.steps[*step].outputs;
+  if (outputs.size() == 1) return ferrule::format("@{}", *step);
+  return ferrule::format("@{}.{}", *step, std::ranges::find(outputs, buffer) - outputs.begin());
 }
 
 std::string describe_control(const Op& op) {
@@ -44,12 +36,19 @@ const Op* Step::control() const {
 
 bool Plan::has_control() const { return std::ranges::any_of(steps, &Step::control); }
 
+void Plan::append(Step step) {
+  for (const int buffer : step.outputs) {
+    if (!buffers[buffer].writer) buffers[buffer].writer = steps.size();
+  }
+  steps.push_back(std::move(step));
+}
+
 std::string describe_step(const Plan& plan, size_t step) {
   const Step& described = plan.steps[step];
   const Op* control = described.control();
-  std::string text = ferrule::format(
-      "@{} = {}({})", step, described.group,
-      join(described.inputs, ", ", [&](int buffer) { return buffer_name(plan, step, buffer); }));
+  std::string text =
+      ferrule::format("@{} = {}({})", step, described.group,
+                      join(described.inputs, ", ", [&](int buffer) { return buffer_name(plan, buffer); }));
   if (control == nullptr || control->as<ReadSizes>() == nullptr)
     text += " -> " +
             join(described.outputs, ", ", [&](int buffer) { return to_string(plan.buffers[buffer].type); });

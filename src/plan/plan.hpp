@@ -10,6 +10,8 @@ struct Buffer {
   Role role = Role::Temporary;
   Type type;
   std::optional<Blob> constant = std::nullopt;
+  /// The first of the steps that write it, which names it in listings.
+  std::optional<size_t> writer = std::nullopt;
 };
 
 struct Plan;
@@ -24,6 +26,8 @@ struct Step {
   std::vector<std::string> node_names;
   /// The plans of a control operator's bodies.
   std::vector<Plan> bodies;
+  /// It is in one wave with the step before (plan/waves.hpp).
+  bool joins_wave = false;
 
   /// The operator, if this is a step that the host carries out.
   const Op* control() const;
@@ -39,6 +43,7 @@ struct Plan {
   std::vector<int> inputs, outputs;
 
   bool has_control() const;
+  void append(Step step);
 };
 
 /// "@3 = conv_add_relu(@2, c0, c1) -> f16[1, 56, 56, 64]". A control step also says what the host does.

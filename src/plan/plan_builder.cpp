@@ -48,7 +48,7 @@ class PlanBuilder {
     for (const Value value : task.outputs) step.outputs.push_back(buffer_of(value));
     for (const Node* node : task.nodes) add_once(step.node_names, node->name());
     const auto is_empty = [](Value value) { return value.type().size() == 0; };
-    if (step.control() || !std::ranges::all_of(task.outputs, is_empty)) plan.steps.push_back(std::move(step));
+    if (step.control() || !std::ranges::all_of(task.outputs, is_empty)) plan.append(std::move(step));
   }
 
   Plan plan;
@@ -61,7 +61,10 @@ class PlanBuilder {
 
 Task plain_task(const Node& node, bool fast_math) {
   PlainProblem work = {.op = node.op(), .outputs = node.types()};
-  for (const Value input : node.inputs()) work.inputs.push_back(input.type());
+  for (const Value input : node.inputs()) {
+    work.inputs.push_back(input.type());
+    if (node.op().is_composite()) work.is_constant.push_back(input.producer<Constant>() != nullptr);
+  }
   return {{std::move(work), fast_math}, node.inputs(), node.outputs(), {&node}};
 }
 

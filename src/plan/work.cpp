@@ -5,6 +5,7 @@
 #include <map>
 
 #include "ops/fft.hpp"
+#include "ops/recurrence.hpp"
 #include "sym/intern.hpp"
 #include "tune/peak_rate.hpp"
 
@@ -106,7 +107,7 @@ class Counter {
 
   Work count(const Problem& problem) && {
     std::visit([&](const auto& work) { add(work); }, problem.work);
-    if (product_in(problem) || conv_in(problem)) work_.operations = operation_count(problem);
+    if (is_contraction(problem)) work_.operations = operation_count(problem);
     for (const auto& [buffer, count] : read_) work_.bytes += bytes(buffer, count);
     if (written_.empty()) {
       for (const int buffer : step_.outputs) written_[buffer] = HUGE_VAL;
@@ -183,6 +184,18 @@ class Counter {
   void add(const GatedProblem& gated) { add(gated.product); }
   void add(const PreparedConvProblem& prepared) { add(prepared.conv); }
 
+  void add(const SeparableProblem& pair) {
+    read(0, elements_read(pair.depthwise.x));
+    read(1, elements_read(pair.depthwise.w));
+    read(pair.slot_of(1), elements_read(pair.pointwise.w));
+    Region epilogue = pair.pointwise.epilogue;
+    for (Instruction& load : epilogue.body)
+      load.slot = load.code == Code::Load ? pair.slot_of(load.slot) : load.slot;
+    add(epilogue);
+    work_.contracted = pair.pointwise.x.dtype;
+    work_.operations = operation_count({pair.depthwise}) + operation_count({pair.pointwise});
+  }
+
   void add(const AttentionProblem& problem) {
     work_.contracted = problem.q.dtype;
     const Dims& q = problem.q.shape;
@@ -203,6 +216,8 @@ class Counter {
     if (plain.inputs.empty()) return;
     const Dims& shape = plain.inputs[0].shape;
     if (op.as<Elementwise>() || op.as<Reduce>() || op.as<Scan>()) work_.operations = elements(shape);
+    if (op.as<Softmax>()) work_.operations = 5 * written;
+    if (op.as<Recurrence>()) work_.operations = 2 * elements(shape) * real(plain.inputs[1].shape[1]);
     if (op.as<MatMul>()) work_.operations = 2 * written * real(shape.back());
     if (op.as<Conv>()) work_.operations = 2 * written * elements(plain.inputs[1].shape, 1);
     // By convention, 5 n log n for each row of n complex numbers.

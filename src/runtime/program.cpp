@@ -25,7 +25,6 @@ struct Program::Choice {
   int noted = 0;
 
   const Problem& problem() const { return first_step.problem; }
-  bool is_contraction() const { return problem().as<ConvProblem>() || problem().as<MatMulProblem>(); }
 
   /// Throws Declined.
   const Kernel& kernel(const Solver& solver, const std::string& configuration) {
@@ -106,7 +105,7 @@ void Program::add_choices(const Plan& plan) {
 
 Ranking Program::rank(const Choice& choice, const Bindings& bindings, std::string& key) const {
   const Request usual = {.effort = exhaustive_tune_ ? Effort::Tune : Effort::Immediate, .is_default = true};
-  if (!choice.is_contraction()) return rank_solvers(choice.problem(), *target_, usual);
+  if (!is_contraction(choice.problem())) return rank_solvers(choice.problem(), *target_, usual);
   const Problem problem = specialized(choice.problem(), bindings);
   key = database_key(problem);
   const SolverChoice* saved = cache_->saved_choice(key);
@@ -144,7 +143,7 @@ std::vector<BoundStep> Program::bind(const Plan& plan, int first, int last, cons
     if (ranking) continue;
     const Stopwatch watch;
     FormulaLease().run([&] { ranking = std::make_shared<const Ranking>(rank(choice, bindings, key)); });
-    if (!choice.is_contraction()) choice.ranking_for_all_sizes = ranking;
+    if (!is_contraction(choice.problem())) choice.ranking_for_all_sizes = ranking;
     if (ranking->timed > 0) times.search += watch.milliseconds();
     if (const auto& best = ranking->candidates; !best.empty())
       choice.build_ahead(*best[0].solver, best[0].configuration);

@@ -10,6 +10,7 @@
 #include "base/parallel.hpp"
 #include "base/stopwatch.hpp"
 #include "plan/memory.hpp"
+#include "plan/waves.hpp"
 #include "runtime/weight_store.hpp"
 
 namespace ferrule {
@@ -18,6 +19,7 @@ struct SegmentRunner::Binding {
   struct Call {
     std::vector<void*> inputs, outputs;
     void* workspace = nullptr;
+    Overlap overlap = Overlap::None;
   };
   struct Recording {
     std::vector<void*> addresses;
@@ -75,15 +77,19 @@ SegmentRunner::Binding SegmentRunner::bind(const Bindings& sizes) const {
                      .steps = resources_.program.bind(plan_, segment_.first, segment_.last, sizes, times)};
 
   std::vector<Lifetime> lifetimes;
+  const auto reserve = [&](int64_t bytes, int first, int last) {
+    lifetimes.push_back({bytes, start_of_wave(plan_, first), end_of_wave(plan_, last)});
+  };
   for (const auto [buffer, first, last] : segment_.locals)
-    lifetimes.push_back({bytes_of(plan_.buffers[buffer], sizes), first, last});
+    reserve(bytes_of(plan_.buffers[buffer], sizes), first, last);
   for (int step = segment_.first; step < segment_.last; ++step) {
     const auto& launch = binding.steps[step - segment_.first].launch;
-    lifetimes.push_back({launch ? launch->workspace_bytes() : 0, step, step});
+    reserve(launch ? launch->workspace_bytes() : 0, step, step);
     binding.calls.push_back({std::vector<void*>(plan_.steps[step].inputs.size()),
                              std::vector<void*>(plan_.steps[step].outputs.size())});
   }
   binding.memory = plan_memory(lifetimes);
+  choose_overlaps(binding);
   for (const int buffer : segment_.exports)
     binding.export_bytes.push_back(bytes_of(plan_.buffers[buffer], sizes));
   times.bind += binding_time.milliseconds() - (times.search - searched_before);
@@ -92,6 +98,23 @@ SegmentRunner::Binding SegmentRunner::bind(const Bindings& sizes) const {
   fetch_weights(binding);
   times.weights += loading.milliseconds();
   return binding;
+}
+
+void SegmentRunner::choose_overlaps(Binding& binding) const {
+  Binding::Call* leader = nullptr;
+  for (size_t i = 0; i < binding.steps.size(); ++i) {
+    if (!plan_.steps[segment_.first + i].joins_wave) leader = nullptr;
+    const auto& launch = binding.steps[i].launch;
+    if (!launch) continue;
+    if (!launch->can_overlap()) {
+      leader = nullptr;
+    } else if (leader == nullptr) {
+      leader = &binding.calls[i];
+    } else {
+      leader->overlap = Overlap::Leads;
+      binding.calls[i].overlap = Overlap::Follows;
+    }
+  }
 }
 
 void SegmentRunner::fetch_weights(Binding& binding) const {
@@ -210,13 +233,15 @@ void SegmentRunner::launch() {
   for (const auto& part : recording.parts) part();
 }
 
-void SegmentRunner::issue(int step) const { issue(bindings_.front(), step); }
+void SegmentRunner::issue(int step) const { issue(bindings_.front(), step, Overlap::None); }
 Arguments SegmentRunner::arguments(int step) const { return arguments(bindings_.front(), step); }
 
-void SegmentRunner::issue(const Binding& binding, int step) const {
+void SegmentRunner::issue(const Binding& binding, int step, Overlap overlap) const {
   try {
     const auto& launch = binding.steps[step - segment_.first].launch;
-    if (launch) launch->issue(*resources_.queue, arguments(binding, step));
+    Arguments given = arguments(binding, step);
+    given.overlap = overlap;
+    if (launch) launch->issue(*resources_.queue, given);
   } catch (const OutOfMemory& error) {
     throw OutOfMemory(blame(plan_.steps[step], error.what()));
   } catch (const RunError& error) {
@@ -225,7 +250,8 @@ void SegmentRunner::issue(const Binding& binding, int step) const {
 }
 
 void SegmentRunner::issue(const Binding& binding, int first, int last) const {
-  for (int step = first; step < last; ++step) issue(binding, step);
+  for (int step = first; step < last; ++step)
+    issue(binding, step, binding.calls[step - segment_.first].overlap);
 }
 
 Arguments SegmentRunner::arguments(const Binding& binding, int step) const {

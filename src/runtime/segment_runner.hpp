@@ -39,11 +39,12 @@ class SegmentRunner {
  private:
   struct Binding;
   Binding bind(const Bindings& sizes) const;
+  void choose_overlaps(Binding& binding) const;
   void fetch_weights(Binding& binding) const;
   void select_binding(const Bindings& sizes);
   void point_calls(Binding& binding);
   void select_recording(Binding& binding) const;
-  void issue(const Binding& binding, int step) const;
+  void issue(const Binding& binding, int step, Overlap overlap) const;
   void issue(const Binding& binding, int first, int last) const;
   Arguments arguments(const Binding& binding, int step) const;
 

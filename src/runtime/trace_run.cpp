@@ -30,6 +30,10 @@ std::string describe_values(const std::vector<double>& values, size_t most_shown
 
 void trace_run(Frame& frame, Resources& resources, int64_t level) {
   const Plan& plan = resources.program.plan();
+  std::vector<int> last_writer(plan.buffers.size());
+  for (int i = 0; i < std::ssize(plan.steps); ++i) {
+    for (const int buffer : plan.steps[i].outputs) last_writer[buffer] = i;
+  }
   for (int i = 0; i < std::ssize(plan.steps); ++i) {
     const Step& step = plan.steps[i];
     const Stopwatch watch;
@@ -41,6 +45,11 @@ void trace_run(Frame& frame, Resources& resources, int64_t level) {
     if (level < 2 || !frame.steps()[i].launch) continue;
     const Arguments arguments = frame.segment_at(i).arguments(i);
     for (size_t slot = 0; slot < step.outputs.size(); ++slot) {
+      if (last_writer[step.outputs[slot]] != i) {
+        write_log(LogLevel::Info,
+                  format("  a part of the result that @{} completes", last_writer[step.outputs[slot]]));
+        continue;
+      }
       const Type& type = plan.buffers[step.outputs[slot]].type;
       const Tensor result(type.dtype, evaluate(type.shape, frame.sizes()));
       resources.queue->download(result.data(), arguments.outputs[slot], result.bytes());

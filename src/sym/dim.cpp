@@ -223,15 +223,17 @@ std::string to_string(const Dims& dims) {
 }
 
 int64_t typical(Dim size) {
-  if (size.is_constant()) return size.value();
+  return size.is_constant() ? size.value() : std::max<int64_t>(typical_where(size, size), 1);
+}
+
+int64_t typical_where(Dim positive, Dim size) {
+  int64_t middling = 64;
+  const auto within_range = [&](Dim symbol) -> Dim {
+    return std::clamp(middling, symbol.bounds().min, symbol.bounds().max);
+  };
   // After long strides, as in a model of sound, a short input leaves nothing or a negative size.
-  for (const int64_t middling : {64, 1024, 16384}) {
-    const auto within_range = [&](Dim symbol) -> Dim {
-      return std::clamp(middling, symbol.bounds().min, symbol.bounds().max);
-    };
-    if (const int64_t value = substitute(size, within_range).value(); value > 0) return value;
-  }
-  return 1;
+  while (middling < 16384 && substitute(positive, within_range).value() <= 0) middling *= 16;
+  return substitute(size, within_range).value();
 }
 
 Dim product(const Dims& dims) {

@@ -116,6 +116,8 @@ std::string render(Dim dim, const Notation& notation);
 
 /// A size to plan for, where one choice must serve all: each symbol counts as a middling value of its range.
 int64_t typical(Dim size);
+/// The same for sizes that must agree: the symbols have the values that make `positive` so.
+int64_t typical_where(Dim positive, Dim size);
 
 Dim product(const Dims& dims);
 Dims to_dims(const std::vector<int64_t>& values);

@@ -175,27 +175,10 @@ class ConvSums {
   int64_t filters_, channels_;
 };
 
-Tensor sums_at(const Contraction& contraction, const Tensors& inputs, const Ints& positions) {
-  const Reader first(*contraction.operands[0], inputs[0]);
-  const Reader second(*contraction.operands[1], inputs[1]);
-  std::optional<ConvSums> conv;
-  if (const auto* problem = contraction.problem.as<ConvProblem>()) conv.emplace(*problem, first, second);
-  Tensor sums(DType::F64, {std::ssize(positions)});
-  parallel_for(sums.size(), 1, [&](int64_t begin, int64_t end) {
-    Ints point;
-    for (int64_t i = begin; i < end; ++i) {
-      set_point(point, contraction.shape, positions[i]);
-      sums.data<double>()[i] = conv ? conv->at(point) : product_at(first, second, point);
-    }
-  });
-  return sums;
-}
-
-/// An expression in the epilogue's variables, at each position.
-Ints index_at(Dim index, const Contraction& contraction, const Ints& positions) {
-  const Dims& variables = contraction.epilogue->outer;
-  Shape extents = contraction.shape;
-  std::erase(extents, 1);
+/// An expression in a region's variables, at each position of `shape`.
+Ints index_at(Dim index, const Region& region, Shape shape, const Ints& positions) {
+  const Dims& variables = region.outer;
+  std::erase(shape, 1);
   Ints steps;
   for (const Dim variable : variables) {
     const std::optional<Dim> step = linear_coefficient(index, variable);
@@ -204,7 +187,7 @@ Ints index_at(Dim index, const Contraction& contraction, const Ints& positions) 
   const int64_t origin = substitute(index, [](Dim) { return 0; }).value();
   Ints indices, point;
   for (const int64_t position : positions) {
-    set_point(point, extents, position);
+    set_point(point, shape, position);
     const auto coordinate = [&](Dim variable) {
       return point[std::ranges::find(variables, variable) - variables.begin()];
     };
@@ -215,34 +198,16 @@ Ints index_at(Dim index, const Contraction& contraction, const Ints& positions) 
   return indices;
 }
 
-}  // namespace
-
-Contraction::Contraction(const Problem& problem) : problem(problem) {
-  if (const auto* matmul = problem.as<MatMulProblem>()) {
-    operands = {&matmul->a, &matmul->b};
-    epilogue = &matmul->epilogue;
-    shape = evaluate(matmul->result_shape());
-  } else {
-    const auto& conv = std::get<ConvProblem>(problem.work);
-    operands = {&conv.input(0), &conv.input(1)};
-    epilogue = &conv.epilogue;
-    shape = evaluate(conv.result_shape());
-  }
-}
-
-double Contraction::depth() const {
-  return std::max(
-      1.0, operation_count(problem) / 2 / static_cast<double>(std::max<int64_t>(element_count(shape), 1)));
-}
-
-Expected expected_at(const Contraction& contraction, const Tensors& inputs, const Ints& positions) {
+/// What a prologue or an epilogue stores at these positions. `result` gives its Result of a slot.
+Tensor stored_at(const Region& region, const Shape& shape, const Tensors& inputs, const Ints& positions,
+                 const std::function<Tensor(int slot)>& result) {
   const Shape all = {std::ssize(positions)};
   const auto indices = [&](const Instruction& instruction) {
-    return Tensor::from_integers(DType::I64, all, index_at(instruction.index, contraction, positions));
+    return Tensor::from_integers(DType::I64, all, index_at(instruction.index, region, shape, positions));
   };
   const auto value_of = [&](const Instruction& instruction, const Tensors& args) {
     switch (instruction.code) {
-      case Code::Result: return sums_at(contraction, inputs, positions);
+      case Code::Result: return result(instruction.slot);
       case Code::Literal:
         return evaluate(Broadcast{to_dims(all)}, {literal_value(instruction).reshaped({1})})[0];
       case Code::Index: return indices(instruction);
@@ -252,16 +217,89 @@ Expected expected_at(const Contraction& contraction, const Tensors& inputs, cons
       default: FERRULE_UNREACHABLE();
     }
   };
-
-  const std::vector<Instruction>& body = contraction.epilogue->body;
   Tensors values;
-  for (const Instruction& instruction : std::span(body).first(body.size() - 1)) {
+  for (const Instruction& instruction : std::span(region.body).first(region.body.size() - 1)) {
     Tensors args;
     for (const int arg : instruction.args) args.push_back(values[arg]);
     values.push_back(
         value_of(instruction, args).cast(is_float(instruction.dtype) ? DType::F64 : instruction.dtype));
   }
-  return {index_at(body.back().index, contraction, positions), values[body.back().args[0]].to_reals()};
+  return values[region.body.back().args[0]];
+}
+
+/// Each sum of a PreparedConvProblem reads one pixel, and only those pixels go through the prologue.
+Tensor prepared_sums_at(const Contraction& contraction, const Tensors& inputs, const Ints& positions) {
+  const Reader x(*contraction.operands[0], inputs[0]), w(*contraction.operands[1], inputs[1]);
+  const Ints& strides = conv_in(contraction.problem)->conv.window.strides;
+  const int64_t channels = x.shape.back();
+  std::vector<double> pixels, weights;
+  Ints each_channel, point;
+  for (const int64_t position : positions) {
+    set_point(point, contraction.shape, position);
+    Ints tap(point.size());
+    tap[0] = point.back();
+    for (size_t axis = 0; axis < strides.size(); ++axis) point[axis + 1] *= strides[axis];
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      point.back() = tap.back() = channel;
+      pixels.push_back(x[x.offset_of(point)]);
+      weights.push_back(w[w.offset_of(tap)]);
+      each_channel.push_back(channel);
+    }
+  }
+  const auto given = [&](int) { return Tensor::from_reals(DType::F64, {std::ssize(pixels)}, pixels); };
+  const std::vector<double> prepared =
+      stored_at(*contraction.prologue, {channels}, inputs, each_channel, given).to_reals();
+  std::vector<double> sums(positions.size());
+  for (size_t i = 0; i < prepared.size(); ++i) sums[i / channels] += prepared[i] * weights[i];
+  return Tensor::from_reals(DType::F64, {std::ssize(sums)}, sums);
+}
+
+/// `half` is 1 for the second half of a gated product's columns.
+Tensor sums_at(const Contraction& contraction, const Tensors& inputs, const Ints& positions, int half) {
+  if (contraction.prologue != nullptr) return prepared_sums_at(contraction, inputs, positions);
+  const Reader first(*contraction.operands[0], inputs[0]);
+  const Reader second(*contraction.operands[1], inputs[1]);
+  std::optional<ConvSums> conv;
+  if (const auto* problem = contraction.problem.as<ConvProblem>()) conv.emplace(*problem, first, second);
+  Tensor sums(DType::F64, {std::ssize(positions)});
+  parallel_for(sums.size(), 1, [&](int64_t begin, int64_t end) {
+    Ints point;
+    for (int64_t i = begin; i < end; ++i) {
+      set_point(point, contraction.shape, positions[i]);
+      point.back() += half * contraction.shape.back();
+      sums.data<double>()[i] = conv ? conv->at(point) : product_at(first, second, point);
+    }
+  });
+  return sums;
+}
+
+}  // namespace
+
+Contraction::Contraction(const Problem& problem) : problem(problem) {
+  if (const MatMulProblem* matmul = product_in(problem)) {
+    operands = {&matmul->a, &matmul->b};
+    epilogue = &matmul->epilogue;
+    shape = evaluate(matmul->result_shape());
+    if (problem.as<GatedProblem>()) shape.back() /= 2;
+  } else {
+    const ConvProblem& conv = *conv_in(problem);
+    operands = {&conv.input(0), &conv.input(1)};
+    epilogue = &conv.epilogue;
+    shape = evaluate(conv.result_shape());
+    if (const auto* prepared = problem.as<PreparedConvProblem>()) prologue = &prepared->prologue;
+  }
+}
+
+double Contraction::depth() const {
+  return std::max(
+      1.0, operation_count(problem) / 2 / static_cast<double>(std::max<int64_t>(element_count(shape), 1)));
+}
+
+Expected expected_at(const Contraction& contraction, const Tensors& inputs, const Ints& positions) {
+  const Region& epilogue = *contraction.epilogue;
+  const auto sums = [&](int half) { return sums_at(contraction, inputs, positions, half); };
+  return {index_at(epilogue.body.back().index, epilogue, contraction.shape, positions),
+          stored_at(epilogue, contraction.shape, inputs, positions, sums).to_reals()};
 }
 
 }  // namespace ferrule

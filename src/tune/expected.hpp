@@ -8,13 +8,14 @@
 
 namespace ferrule {
 
-/// The parts of a static MatMulProblem or ConvProblem that both have.
+/// The parts that static products and convolutions have in common.
 struct Contraction {
   explicit Contraction(const Problem& problem);
 
   const Problem& problem;
   std::array<const View*, 2> operands;
-  const Region* epilogue;
+  const Region *epilogue, *prologue = nullptr;
+  /// Of the result, which in a gated product has half of the columns.
   Shape shape;
 
   /// How many products a position sums, at most.

@@ -21,6 +21,7 @@ constexpr std::array table = std::to_array<ConvSolverEntry>({
     {10, "ConvFftCudnn", Family::Fft},
     {11, "ConvWinogradPanels", Family::Winograd},
     {12, "ConvImplicitGemmWgmma", Family::ImplicitGemm},
+    {13, "ConvDirectLines", Family::Direct},
 });
 
 }  // namespace

@@ -16,9 +16,10 @@ inline bool is_dense_channels_first(View view) {
 
 /// Whether all three tensors are dense, each in either of the two layouts that libraries take.
 inline bool has_library_layouts(const ConvProblem& conv) {
-  return std::ranges::all_of(std::array{&conv.x, &conv.w, &conv.y}, [](const View* view) {
-    return view->is_dense() || is_dense_channels_first(*view);
-  });
+  return conv.result().offset == 0 &&
+         std::ranges::all_of(std::array{&conv.x, &conv.w, &conv.y}, [](const View* view) {
+           return view->is_dense() || is_dense_channels_first(*view);
+         });
 }
 
 }  // namespace ferrule

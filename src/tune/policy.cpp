@@ -34,7 +34,7 @@ void apply_find_controls(Policy& policy, const Request& request, const Controls&
 Policy policy_for(const Problem& problem, const Request& request, const Controls& controls) {
   Policy policy = {.effort = request.effort,
                    .limits = {controls.tuning_ms, controls.patience, request.should_stop}};
-  if (problem.as<ConvProblem>()) {
+  if (conv_in(problem)) {
     apply_find_controls(policy, request, controls);
   } else if (request.is_default && is_enabled(Setting::GemmTuning)) {
     policy.effort = Effort::Tune;

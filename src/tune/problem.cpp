@@ -210,6 +210,15 @@ const View& ConvProblem::result() const {
   return direction == Direction::Forward ? y : direction == Direction::BackwardData ? x : w;
 }
 
+bool SeparableProblem::is_well_formed() const {
+  const View &x = pointwise.x, &w = pointwise.w;
+  const Window& window = pointwise.conv.window;
+  const Dims none(window.rank(), 0);
+  return depthwise.is_plain_forward() && x.is_dense() && x.offset == 0 && x.shape == depthwise.y.shape &&
+         product(w.shape) == w.shape[0] * x.shape.back() && pointwise.conv.groups == 1 &&
+         window.strides == Ints(window.rank(), 1) && window.pad_before == none && window.pad_after == none;
+}
+
 DType accumulator_type(DType operands, DType result) {
   return is_integer(operands) && bit_width(operands) == 8 && result == DType::I32 ? result
                                                                                   : widened(operands);
@@ -260,12 +269,17 @@ std::string to_string(const Problem& problem) {
       [](const GatedProblem& p) { return "gated " + describe(p.product); },
       [](const ConvProblem& p) { return describe(p); },
       [](const PreparedConvProblem& p) { return describe(p.conv) + "prologue\n" + to_string(p.prologue); },
+      [](const SeparableProblem& p) {
+        return ferrule::format("{}with {} inputs, then {}", describe(p.depthwise), p.depthwise_inputs,
+                               describe(p.pointwise));
+      },
       [](const AttentionProblem& p) {
         return ferrule::format("{}\n{}\n{}\n{}\n{}\n", Op(p.attention).key(), describe(p.q), describe(p.k),
                                describe(p.v), p.bias ? describe(*p.bias) : "no bias");
       },
       [](const PlainProblem& p) {
-        return ferrule::format("{}\n{} -> {}\n", p.op.key(), describe(p.inputs), describe(p.outputs));
+        return ferrule::format("{}\n{} -> {}\n{}", p.op.key(), describe(p.inputs), describe(p.outputs),
+                               join(p.is_constant, "", [](bool is) { return is ? "c" : "v"; }));
       },
   };
   return (problem.fast_math ? "fast " : "strict ") + std::visit(describe_work, problem.work);
@@ -289,6 +303,10 @@ Problem specialized(const Problem& problem, const Bindings& bindings) {
       [&](PreparedConvProblem& p) {
         specialize_conv(p.conv);
         p.prologue = specialized(std::move(p.prologue), bindings);
+      },
+      [&](SeparableProblem& p) {
+        specialize_conv(p.depthwise);
+        specialize_conv(p.pointwise);
       },
       [&](AttentionProblem& p) {
         specialize_views(p.q, p.k, p.v);

@@ -66,16 +66,27 @@ struct ConvProblem {
   const View& result() const;
   Dims result_shape() const { return result().shape; }
   /// Forward, into a dense channels-last result: what a model's Conv usually becomes.
-  bool is_plain_forward() const { return direction == Direction::Forward && y.is_dense(); }
+  bool is_plain_forward() const { return direction == Direction::Forward && y.is_dense() && y.offset == 0; }
   /// Each group reads one channel, so there is no sum over channels for a matrix unit to do.
   bool is_depthwise() const { return conv.groups > 1 && w.shape.back() == 1; }
 };
 
-/// A forward convolution with no padding, of `prologue(x)`. The prologue's space is the channels, its Result
-/// is an element of x, and what it stores takes that element's place.
+/// A forward convolution with one tap, one group and no padding, of `prologue(x)`. The prologue's space is
+/// the channels, its Result is an element of x, and what it stores takes that element's place.
 struct PreparedConvProblem {
   ConvProblem conv;
   Region prologue;
+};
+
+/// A depthwise convolution whose result is never stored, since only a convolution of one tap reads it. The
+/// inputs are those of the first, then those of the second but for its x.
+struct SeparableProblem {
+  ConvProblem depthwise, pointwise;
+  int depthwise_inputs = 0;
+
+  bool is_well_formed() const;
+  /// Among the step's inputs, for one of the second's.
+  int slot_of(int pointwise_slot) const { return depthwise_inputs + pointwise_slot - 1; }
 };
 
 /// The inputs are q, k, v and the bias; they may be one buffer. The output is dense.
@@ -89,11 +100,13 @@ struct AttentionProblem {
 struct PlainProblem {
   Op op;
   Types inputs, outputs;
+  /// For each input of a composite, whose solver may want it packed.
+  std::vector<bool> is_constant = {};
 };
 
 struct Problem {
-  std::variant<Region, MatMulProblem, GatedProblem, ConvProblem, PreparedConvProblem, AttentionProblem,
-               PlainProblem>
+  std::variant<Region, MatMulProblem, GatedProblem, ConvProblem, PreparedConvProblem, SeparableProblem,
+               AttentionProblem, PlainProblem>
       work;
   /// Allows TF32 contractions and approximate functions.
   bool fast_math = false;
@@ -108,6 +121,7 @@ struct Problem {
 const MatMulProblem* product_in(const Problem& problem);
 /// The convolution of a ConvProblem or a PreparedConvProblem, or else null.
 const ConvProblem* conv_in(const Problem& problem);
+inline bool is_contraction(const Problem& problem) { return product_in(problem) || conv_in(problem); }
 
 /// Equal for equal problems, and for no others.
 std::string to_string(const Problem& problem);

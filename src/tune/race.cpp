@@ -62,21 +62,22 @@ std::string label(const Solver& solver, const std::string& configuration) {
 
 bool can_be_raced(const Problem& problem) {
   const Contraction contraction(problem);
-  const std::vector<Instruction>& body = contraction.epilogue->body;
   constexpr std::array smooth = {Fn::Add,  Fn::Sub,  Fn::Mul, Fn::Neg,     Fn::Abs,  Fn::Min,  Fn::Max,
                                  Fn::Relu, Fn::Tanh, Fn::Erf, Fn::Sigmoid, Fn::Silu, Fn::Gelu, Fn::GeluTanh};
-  const auto is_smooth = [&](const Instruction& instruction) {
-    if (instruction.code == Code::Convert) return is_float(instruction.dtype);
-    if (instruction.code != Code::Apply) return true;
-    return std::ranges::count(smooth, instruction.fn) > 0 ||
-           (instruction.fn == Fn::Div && body[instruction.args[1]].code == Code::Literal);
+  const auto is_smooth = [&](const Region* region) {
+    return region == nullptr || std::ranges::all_of(region->body, [&](const Instruction& instruction) {
+             if (instruction.code == Code::Convert) return is_float(instruction.dtype);
+             if (instruction.code != Code::Apply) return true;
+             return std::ranges::count(smooth, instruction.fn) > 0 ||
+                    (instruction.fn == Fn::Div && region->body[instruction.args[1]].code == Code::Literal);
+           });
   };
-  return operation_count(problem) > 0 && std::ranges::all_of(body, is_smooth);
+  return operation_count(problem) > 0 && is_smooth(contraction.epilogue) && is_smooth(contraction.prologue);
 }
 
 Race::Race(const Problem& problem, Target& target, const Controls& controls)
     : problem_(problem), target_(target), controls_(controls), trial_(problem, target) {
-  if (!controls.trace || !problem.as<MatMulProblem>()) return;
+  if (!controls.trace || !product_in(problem)) return;
   static std::once_flag once;
   std::call_once(once, [&] {
     write_log(LogLevel::Info,
@@ -89,7 +90,7 @@ Race::Race(const Problem& problem, Target& target, const Controls& controls)
 double Race::measure(double rough_ms) {
   checkpoint("tuning");
   constexpr double sample_ms = 4;
-  const bool is_product = problem_.as<MatMulProblem>() != nullptr;
+  const bool is_product = product_in(problem_) != nullptr;
   int calls =
       is_product ? controls_.gemm_hot_calls : static_cast<int>(std::clamp(sample_ms / rough_ms, 1.0, 20.0));
   int samples = is_product || rough_ms >= long_call_ms ? 1 : 3;
@@ -114,7 +115,7 @@ Candidate Race::try_out(const Solver& solver, const std::string& configuration, 
     fail<WrongOutput>("its output is wrong: the error is {:.3g}, and {:.3g} is allowed", error, bound);
   }
   Candidate result = {&solver, configuration, 0, Candidate::Basis::Measured, launch.workspace_bytes()};
-  if (problem_.as<MatMulProblem>()) {
+  if (product_in(problem_)) {
     result.ms = measure(0);
   } else {
     // A call or two are enough to show a slow loser. The check was its warm-up.

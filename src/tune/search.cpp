@@ -48,11 +48,11 @@ class Search {
   Search(const Problem& problem, Target& target, const Request& request)
       : problem_(problem), target_(target) {
     enter_solvers(request);
-    if (!problem.as<ConvProblem>() && !problem.as<MatMulProblem>()) return;
+    if (!is_contraction(problem)) return;
     policy_ = policy_for(problem, request, controls_);
     device_ = target.device().description();
     key_ = database_key(problem);
-    if (problem.as<ConvProblem>() && controls_.enforce == FindEnforce::DbClean) erase_records(device_, key_);
+    if (conv_in(problem) && controls_.enforce == FindEnforce::DbClean) erase_records(device_, key_);
     recall(Store::ProblemCache, Candidate::Basis::ProblemCache);
     recall(Store::User, Candidate::Basis::UserDatabase);
     if (policy_.reads_shipped) recall(Store::Shipped, Candidate::Basis::ShippedDatabase);
@@ -328,7 +328,7 @@ class Search {
 
   void trace_winner(const Candidate& winner) const {
     trace(format("Winning {} solution: {}{}{} in {:g} ms, beats {:g}ms",
-                 problem_.as<ConvProblem>() ? "convolution" : "GEMM", winner.solver->name(),
+                 conv_in(problem_) ? "convolution" : "GEMM", winner.solver->name(),
                  winner.configuration.empty() ? "" : " ", winner.configuration, winner.ms,
                  race_->timed()[0].ms));
   }

@@ -58,10 +58,13 @@ Types input_types(const Contraction& contraction) {
       end += max((view->shape[axis] - 1) * view->strides[axis], 0);
     types.push_back({view->dtype, {product(view->shape) == 0 ? 0 : end}});
   }
-  for (const Instruction& load : contraction.epilogue->body) {
-    if (load.code != Code::Load) continue;
-    types.resize(std::max<size_t>(types.size(), load.slot + 1), {DType::F32, {0}});
-    types[load.slot] = {load.dtype, {max(types[load.slot].size(), load.index.bounds().max + 1)}};
+  for (const Region* region : {contraction.epilogue, contraction.prologue}) {
+    if (region == nullptr) continue;
+    for (const Instruction& load : region->body) {
+      if (load.code != Code::Load) continue;
+      types.resize(std::max<size_t>(types.size(), load.slot + 1), {DType::F32, {0}});
+      types[load.slot] = {load.dtype, {max(types[load.slot].size(), load.index.bounds().max + 1)}};
+    }
   }
   return types;
 }

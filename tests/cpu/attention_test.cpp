@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 
 #include "harness.hpp"
@@ -7,8 +8,11 @@ namespace {
 
 TEST(Attention, SizesHeadGroupsAndCausality) {
   // Key heads, queries, keys, and the depths of keys and values.
-  constexpr int sizes[][5] = {
-      {4, 50, 50, 64, 64}, {2, 1, 131, 20, 70}, {1, 100, 7, 8, 3}, {2, 60, 150, 32, 16}};
+  constexpr int sizes[][5] = {{4, 50, 50, 64, 64},
+                              {2, 1, 131, 20, 70},
+                              {1, 100, 7, 8, 3},
+                              {2, 60, 150, 32, 16},
+                              {2, 30, 1040, 8, 70}};
   for (const auto [heads, queries, keys, depth, value_depth] : sizes) {
     for (const std::string_view dtype : {"f32", "f16"}) {
       for (const bool causal : {false, true}) {
@@ -35,6 +39,22 @@ TEST(Attention, PackedOperandsAndBroadcastBiases) {
                                     bias),
                              {.solver = "attention"});
   }
+}
+
+TEST(Attention, WholeChunksOfKeysMayBeMaskedOrOutweighed) {
+  const Tensor q = random_tensor(DType::F32, {1, 1, 4, 8}, 1),
+               k = random_tensor(DType::F32, {1, 1, 1200, 8}, 2);
+  const Tensor bias(DType::F32, {1, 1, 4, 1200});
+  for (int key = 0; key < 1200; ++key) {
+    const std::array<float, 4> of_queries = {key < 1100 ? -INFINITY : 0, key > 5 ? -INFINITY : 0,
+                                             key > 600 ? 150.0F : 0, key == 3 ? NAN : 0};
+    for (int query = 0; query < 4; ++query) bias.data<float>()[query * 1200 + key] = of_queries.at(query);
+  }
+  expect_matches_reference(R"(input %q: f32[1, 1, 4, 8]
+                              input %k: f32[1, 1, 1200, 8]
+                              input %b: f32[1, 1, 4, 1200]
+                              output y = attention(%q, %k, %k, %b))",
+                           {.solver = "attention", .inputs = {q, k, bias}});
 }
 
 TEST(Attention, FullyMaskedRows) {

@@ -26,6 +26,7 @@ std::shared_ptr<const Program> compile_for(const std::string& text, const cpu::H
   const std::shared_ptr<Target> target = cpu::make_target(host);
   Graph graph = parse_graph(text);
   optimize(graph, {.fast_math = fast_math,
+                   .pools_by_convolution = target->pools_by_convolution(),
                    .claims = [&](const Node& node) { return has_solver(node, *target, fast_math); }});
   return std::make_shared<const Program>(fuse(graph, *target, fast_math), target,
                                          std::make_shared<ModelCache>(), host.threads, false, SetupTimes());
@@ -56,6 +57,7 @@ void expect_matches_reference(const std::string& text, const Conditions& conditi
       };
       ASSERT_TRUE(conditions.solver.empty() || uses(conditions.solver))
           << join(context.steps(), ", ", [](auto& step) { return step.solver; });
+      ASSERT_LE(context.steps().size(), conditions.most_steps);
       if (threads == 1) serial = actual;
       ASSERT_TRUE(uses("onednn") || uses("ConvImplicitGemmOneDnn") ||
                   std::ranges::equal(actual, serial, same_bits));

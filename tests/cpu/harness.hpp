@@ -14,6 +14,7 @@ struct Conditions {
   /// Random if empty.
   Tensors inputs = {};
   std::optional<double> tolerance = std::nullopt;
+  size_t most_steps = SIZE_MAX;
 };
 
 /// Compiles a graph in text form for every instruction set that this processor has, and for one thread and

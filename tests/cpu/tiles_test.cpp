@@ -128,9 +128,22 @@ TEST(Tiles, LongSumsKeepTheirPrecision) {
   }
 }
 
+TEST(Tiles, ManyRowsAreGatheredWithAScoutAhead) {
+  expect_matches_reference(R"(input %table: f32[50, 70]
+                              input %other: f32[301, 70]
+                              %rows = gather(%table, i64[301]{random 1 in [-50, 49]})
+                              output y = concat[1](mul(%rows, %other), gather(%other, i64[301]{random 2 in [0, 300]})))");
+}
+
+TEST(Tiles, EverySecondElement) {
+  for (const int count : {4, 5, 1027})
+    expect_matches_reference(
+        format("input %x: f32[{}]\noutput y = slice[[0], [{}], [2]](%x)", 2 * count - 1, count));
+}
+
 TEST(Tiles, Windows) {
   for (const std::string_view shape : {"[2, 23, 19, 70]", "[1, 9, 700, 1]"}) {
-    for (const std::string_view kind : {"max", "mean"}) {
+    for (const std::string_view kind : {"max", "sum"}) {
       expect_matches(format("input %x: f32{}", shape),
                      format("window_reduce[{}, [3, 3], strides=[2, 1], dilations=[1, 2], pad_before=[1, 2], "
                             "pad_after=[1, 2]](%x)",

@@ -63,7 +63,7 @@ guard seq - 3 >= 0 "long \"enough\""
 %41 = constant[value=f32[4, 4]{0}] -> f32[4, 4]
 %42 = constant[value=f32[2, 4]{0}] -> f32[2, 4]
 %43 = constant[value=f32[4]{0}] -> f32[4]
-%44 = recurrence(%37, %41, %42, %43) -> f32[1, 2, 4]
+%44 = recurrence[cell=rnn](%37, %41, %42, %43) -> f32[1, 2, 4]
 output positions = %36
 output kept = %40
 output states = %44

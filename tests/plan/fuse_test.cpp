@@ -138,6 +138,15 @@ TEST(Fuse, OperandsAreCopiedOnlyWhenNoSolverReadsThemInPlace) {
   EXPECT_EQ(a.offset, Dim(5));
 }
 
+TEST(Fuse, AGroupNormReadsItsImageTwiceAndStoresNothingAsLarge) {
+  Graph graph = parse_graph("input %x: f16[2, 40, 48, 8, 10]\noutput y = normalize[[1, 2, 4]](%x)");
+  optimize(graph, {});
+  const Plan plan = fuse(graph, PickyTarget(), false);
+  ASSERT_EQ(plan.steps.size(), 3) << join(groups_of(plan));
+  for (const Buffer& buffer : plan.buffers)
+    EXPECT_TRUE(buffer.role != Buffer::Role::Temporary || buffer.type.size().value() <= 2 * 40 * 80);
+}
+
 TEST(Fuse, ASumOfTwoProductsGoesToTheLaterOne) {
   EXPECT_EQ(groups_of(plan_of(R"(
     input %a: f32[4, 4]
@@ -146,6 +155,17 @@ TEST(Fuse, ASumOfTwoProductsGoesToTheLaterOne) {
     %second = matmul(%b, %a)
     output y = add(%first, %second))")),
             (Names{"matmul", "matmul_add"}));
+}
+
+TEST(Fuse, ASumOfTwoProductsGoesToTheEndOfTheLongerChain) {
+  const Plan plan = plan_of(R"(
+    input %a: f32[4, 4]
+    input %b: f32[4, 4]
+    %deep = matmul(matmul(%a, %b), %b)
+    %shortcut = matmul(%b, %a)
+    output y = add(%deep, %shortcut))");
+  ASSERT_EQ(groups_of(plan), (Names{"matmul", "matmul", "matmul_add"}));
+  EXPECT_EQ(plan.steps[2].inputs[0], plan.steps[0].outputs[0]);
 }
 
 }  // namespace

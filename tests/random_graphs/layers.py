@@ -126,6 +126,30 @@ def pool(d, x, op=None, **attributes):
     return d.op("AveragePool", x, count_include_pad=d.pick(0, 1), **attributes)
 
 
+def pointwise(d, x):
+    w = d.weights([d.pick(1, 2, 16), x.shape[1], *[1] * (x.rank - 2)], x.dtype, 1 / math.sqrt(x.shape[1]))
+    ones = [1] * (x.rank - 2)
+    strides = [mostly(d, 1, 2) for _ in ones]
+    return d.op("Conv", x, w, strides=strides, dilations=ones, pads=[0] * 2 * len(ones), group=1)
+
+
+@motif()
+def pool_beside_pointwise(d, x):
+    x = image(d, x)
+    if d.chance(0.5):
+        return pool(d, pointwise(d, x), mostly(d, "AveragePool", "MaxPool"))
+    return pointwise(d, pool(d, x, mostly(d, "AveragePool", "MaxPool")))
+
+
+@motif()
+def group_norm(d, x):
+    """As PyTorch exports it, but for the operator that normalises."""
+    x = convolution(d, image(d, x), filters=d.pick(4, 6))
+    rows = reshape(d, x, [x.shape[0], 2, math.prod(x.shape[1:]) // 2])
+    ones, zeros = (d.constant(np.full(rows.shape[2:], number), x.dtype) for number in (1, 0))
+    return reshape(d, d.op("LayerNormalization", rows, ones, zeros, axis=2, epsilon=0.125), x.shape)
+
+
 @motif()
 def resize(d, x):
     x = image(d, x)

@@ -6,6 +6,8 @@
 #include <cstring>
 
 #include "api/compile.hpp"
+#include "fuse/fuse.hpp"
+#include "ops/text.hpp"
 #include "problems.hpp"
 #include "support/dice.hpp"
 #include "tune/trial.hpp"
@@ -27,7 +29,7 @@ class Wgmma : public testing::TestWithParam<TargetKind> {
   static bool is_emulated() { return GetParam() == TargetKind::Emulated; }
 
   const Solver& solver_for(const Problem& problem) const {
-    const std::string_view name = problem.as<ConvProblem>() ? "ConvImplicitGemmWgmma" : "wgmma";
+    const std::string_view name = conv_in(problem) ? "ConvImplicitGemmWgmma" : "wgmma";
     return **std::ranges::find(target_->solvers(), name, &Solver::name);
   }
 
@@ -44,6 +46,8 @@ class Wgmma : public testing::TestWithParam<TargetKind> {
           << launch.detail();
     }
   }
+
+  Plan plan_of(std::string_view text) const { return fuse(parse_graph(text), *target_, true); }
 
   std::shared_ptr<Target> target_;
 };
@@ -98,6 +102,36 @@ TEST_P(Wgmma, Groups) {
   check(layer({.batch = 2, .channels = 96, .filters = 96, .groups = 32, .pad = 1}, DType::F32),
         {"64x48 alone, shifts 3x3"});
   check(layer({.batch = 2, .channels = 128, .filters = 128, .groups = 2, .pad = 1}), {"64x32 alone"});
+}
+
+TEST_P(Wgmma, AGatedUnitIsOneStep) {
+  const Plan plan = plan_of(R"(
+    input %x: f16[70, 72]
+    %both = matmul(%x, f16[72, 128]{random 1})
+    output y = mul(silu(slice[sizes=[70, 64]](%both)), slice[[0, 64], [70, 64]](%both)))");
+  ASSERT_EQ(plan.steps.size(), 1);
+  ASSERT_TRUE(plan.steps[0].problem.as<GatedProblem>());
+  check(plan.steps[0].problem, {"64x64 alone", "128x128, pairs"});
+}
+
+TEST_P(Wgmma, ADenselyConnectedLayerNeedsNoStepForItsConcatOrItsNorm) {
+  const Plan plan = plan_of(R"(
+    input %x: f16[2, 9, 7, 8]
+    %all = concat[3](conv(%x, f16[72, 1, 1, 8]{random 1}), conv(%x, f16[16, 1, 1, 8]{random 2}))
+    output y = conv[[2, 2]](relu(mul(%all, f16[88]{random 3})), f16[24, 1, 1, 88]{random 4}))");
+  ASSERT_EQ(plan.steps.size(), 3);
+  EXPECT_EQ(plan.steps[0].outputs, plan.steps[1].outputs);
+  ASSERT_TRUE(plan.steps[2].problem.as<PreparedConvProblem>());
+  for (const Step& step : plan.steps) check(step.problem, {""});
+}
+
+TEST_P(Wgmma, TakesAnOpenImageThatStridesWouldUseUp) {
+  const Plan plan = plan_of(R"(
+    input %x: f16[1, h, w, 64]
+    %small = window_reduce[max, [2, 2], [32, 32]](%x)
+    output y = conv[[2, 2]](%small, f16[32, 3, 3, 64]{random 1}))");
+  const Problem& problem = plan.steps.back().problem;
+  EXPECT_LT(solver_for(problem).estimate_ms(problem), 1);
 }
 
 TEST_P(Wgmma, RandomLayersInTheirLikeliestTilings) {

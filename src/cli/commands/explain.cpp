@@ -54,8 +54,7 @@ bool explain_command(const Options& options) {
     print_text(describe_bodies(session->program->plan().steps[i]));
     if (!steps[i].ranking) continue;
     const Problem& problem = session->program->plan().steps[i].problem;
-    const std::string text =
-        explain_choice(steps[i], problem.as<MatMulProblem>() || problem.as<ConvProblem>());
+    const std::string text = explain_choice(steps[i], is_contraction(problem));
     const size_t first = first_with.try_emplace(text, i).first->second;
     print_text(first == i || text.empty() ? text : format("  as @{}\n", first));
   }

@@ -6,7 +6,7 @@ namespace {
 
 /// An array with one item on each line.
 std::string items_json(const Listing& listing, const std::string& indent) {
-  const auto operand_json = [](Item::Operand operand) {
+  const auto operand_json = [](ItemResult operand) {
     return format("[{}, {}]", operand.item, operand.result);
   };
   const auto type_json = [](const Type& type) { return json_string(to_string(type)); };

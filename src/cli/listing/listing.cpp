@@ -27,7 +27,7 @@ Listing listing_of(const Graph& graph) {
   Listing listing;
   std::vector<size_t> item_of_node(graph.node_limit());
   const auto operand = [&](Value value) {
-    return Item::Operand{item_of_node[value.node().id()], value.index()};
+    return ItemResult{item_of_node[value.node().id()], value.index()};
   };
   for (const auto& [name, value] : graph.inputs()) {
     item_of_node[value.node().id()] = listing.items.size();
@@ -52,11 +52,11 @@ Listing listing_of(const Graph& graph) {
 
 Listing listing_of(const Plan& plan, std::span<const BoundStep> steps) {
   Listing listing;
-  std::vector<std::optional<Item::Operand>> sources(plan.buffers.size());
+  std::vector<std::optional<ItemResult>> sources(plan.buffers.size());
   // What neither an input nor a step provides is a constant, or empty.
   const auto operand = [&](int buffer) {
     if (!sources[buffer]) {
-      sources[buffer] = Item::Operand{listing.items.size(), 0};
+      sources[buffer] = ItemResult{listing.items.size(), 0};
       listing.items.push_back(
           {.kind = Item::Kind::Constant, .op = "constant", .types = {plan.buffers[buffer].type}});
     }
@@ -64,7 +64,7 @@ Listing listing_of(const Plan& plan, std::span<const BoundStep> steps) {
   };
   for (size_t i = 0; i < plan.inputs.size(); ++i) {
     const Signature::Entry& input = plan.signature.inputs[i];
-    sources[plan.inputs[i]] = Item::Operand{listing.items.size(), 0};
+    sources[plan.inputs[i]] = ItemResult{listing.items.size(), 0};
     listing.items.push_back(
         {.kind = Item::Kind::Input, .op = "input", .names = {input.name}, .types = {input.type}});
   }
@@ -74,7 +74,7 @@ Listing listing_of(const Plan& plan, std::span<const BoundStep> steps) {
     if (!steps.empty()) item.detail = steps[i].solver;
     for (const int buffer : step.inputs) item.operands.push_back(operand(buffer));
     for (const int buffer : step.outputs) {
-      sources[buffer] = Item::Operand{listing.items.size(), static_cast<int>(item.types.size())};
+      sources[buffer] = ItemResult{listing.items.size(), static_cast<int>(item.types.size())};
       item.types.push_back(plan.buffers[buffer].type);
     }
     for (const Plan& body : step.bodies) item.bodies.push_back(listing_of(body, {}));
@@ -82,7 +82,7 @@ Listing listing_of(const Plan& plan, std::span<const BoundStep> steps) {
   }
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
     const Signature::Entry& output = plan.signature.outputs[i];
-    const Item::Operand source = operand(plan.outputs[i]);
+    const ItemResult source = operand(plan.outputs[i]);
     listing.items.push_back({.kind = Item::Kind::Output,
                              .op = "output",
                              .names = {output.name},

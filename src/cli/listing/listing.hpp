@@ -5,14 +5,22 @@
 
 namespace ferrule::cli {
 
-struct Listing;
+struct Item;
+
+struct ItemResult {
+  size_t item;
+  int result;
+};
+
+struct Listing {
+  /// Operands come before their users.
+  std::vector<Item> items;
+
+  const Type& type_of(ItemResult operand) const;
+};
 
 struct Item {
   enum class Kind { Input, Constant, Operation, Output };
-  struct Operand {
-    size_t item;
-    int result;
-  };
 
   Kind kind;
   /// "conv", or a step's "conv_add_relu".
@@ -21,18 +29,15 @@ struct Item {
   std::string detail = {};
   /// An input's or an output's own, or those of the user's nodes.
   std::vector<std::string> names = {};
-  std::vector<Operand> operands = {};
+  std::vector<ItemResult> operands = {};
   /// Of its results, or of the output.
   Types types = {};
   std::vector<Listing> bodies = {};
 };
 
-struct Listing {
-  /// Operands come before their users.
-  std::vector<Item> items;
-
-  const Type& type_of(Item::Operand operand) const { return items[operand.item].types[operand.result]; }
-};
+inline const Type& Listing::type_of(ItemResult operand) const {
+  return items[operand.item].types[operand.result];
+}
 
 Listing listing_of(const Graph& graph);
 /// `steps` are the plan's as they are bound, or none.

@@ -82,7 +82,7 @@ class GraphWriter {
   }
 
  private:
-  std::string name_of(Item::Operand operand) const {
+  std::string name_of(ItemResult operand) const {
     const Item& item = listing_.items[operand.item];
     const std::string place = format("{}%{}", prefix_, operand.item);
     if (item.kind == Item::Kind::Input || item.kind == Item::Kind::Output)
@@ -92,7 +92,7 @@ class GraphWriter {
 
   void write_node(Message message, size_t i) const {
     const Item& item = listing_.items[i];
-    for (const Item::Operand operand : item.operands) message.add_string(node::Input, name_of(operand));
+    for (const ItemResult operand : item.operands) message.add_string(node::Input, name_of(operand));
     for (int result = 0; result < std::ssize(item.types); ++result)
       message.add_string(node::Output, name_of({i, result}));
     message.add_string(node::Name, join(item.names, ", ", printable));

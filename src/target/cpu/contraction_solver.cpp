@@ -14,7 +14,8 @@ class ContractionSolver final : public Solver {
   std::string library() const override { return method_.library != nullptr ? method_.library() : ""; }
 
   Refusal refusal(const Problem& problem) const override {
-    if (takes_convolutions_ && !problem.as<ConvProblem>()) return "not a convolution";
+    if (takes_convolutions_ && !conv_in(problem)) return "not a convolution";
+    if (problem.as<PreparedConvProblem>() && !method_.takes_prologues) return "takes no prologue";
     if (!takes_convolutions_ && !problem.as<MatMulProblem>()) return "not a matrix product";
     return method_.refusal(problem);
   }

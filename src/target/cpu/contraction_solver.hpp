@@ -15,14 +15,16 @@ struct ContractionMethod {
   std::unique_ptr<Launch> (*launch)(const Problem& problem, const Host& host, std::string_view configuration);
   std::vector<std::string> (*configurations)(const Problem& contraction, Effort effort) = nullptr;
   std::string (*library)() = nullptr;
+  bool takes_prologues = false;
 };
 
 /// Defined only in builds with that library.
 extern const ContractionMethod onednn_method;
 /// Our own micro-kernel, for f32 and the narrow floats.
 extern const ContractionMethod gemm_method;
-/// 3x3 convolutions with fewer multiplications, under fast math.
+/// Convolutions with fewer multiplications, under fast math.
 extern const ContractionMethod winograd_method;
+extern const ContractionMethod depthwise_method;
 
 Roofline roofline_of(const Host& host);
 

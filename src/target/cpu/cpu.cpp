@@ -44,11 +44,13 @@ class CpuTarget : public Target {
             host.threads)),
         roofline_(roofline_of(host)) {
     add(make_solvers(winograd_method, host));
+    add(make_solvers(depthwise_method, host));
     add(make_solvers(gemm_method, host));
 #ifdef FERRULE_ONEDNN
     add(make_solvers(onednn_method, host));
 #endif
-    for (const Method* method : {&attention_method, &tiles_method})
+    for (const Method* method :
+         {&attention_method, &recurrence_method, &separable_method, &softmax_method, &tiles_method})
       solvers_.push_back(std::make_unique<HostSolver>(*method, host));
     add(make_portable_conv_solvers(*this));
     solvers_.push_back(make_custom_solver(*device_));
@@ -58,6 +60,7 @@ class CpuTarget : public Target {
   std::string_view name() const override { return "cpu"; }
   Device& device() const override { return *device_; }
   std::span<const std::unique_ptr<Solver>> solvers() const override { return solvers_; }
+  bool pools_by_convolution() const override { return true; }
   Roofline roofline() const override { return roofline_; }
 
  private:
@@ -77,7 +80,7 @@ std::shared_ptr<Target> make_target(const Host& host) { return std::make_shared<
 }  // namespace cpu
 
 std::shared_ptr<Target> make_cpu_target(int threads) {
-  return cpu::make_target({cpu::supported_simd().front(), threads > 0 ? threads : thread_count()});
+  return cpu::make_target({cpu::supported_simd().front(), threads > 0 ? threads : default_thread_count()});
 }
 
 }  // namespace ferrule

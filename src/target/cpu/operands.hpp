@@ -3,6 +3,7 @@
 
 #include "target/cpu/simd/copy.hpp"
 #include "tune/post_ops.hpp"
+#include "tune/row_access.hpp"
 #include "tune/solver.hpp"
 
 namespace ferrule::cpu {
@@ -25,13 +26,20 @@ struct StaticView {
 /// f32 and the narrow floats: what the f32 kernels can compute.
 inline bool widens_to_f32(DType dtype) { return widened(dtype) == DType::F32; }
 
+/// Whether each pixel's channels are adjacent in the result, which may be some of a wider buffer's.
+inline bool writes_rows(const ConvProblem& conv) {
+  const std::optional<RowAccess> store =
+      row_access(conv.epilogue, conv.epilogue.body.back(), conv.y.shape.back());
+  return store && store->is_along_row;
+}
+
 inline bool reads_tensor(PostOp::Operand operand) {
   return operand == PostOp::Operand::Channel || operand == PostOp::Operand::Full;
 }
 
 /// `problem` is a contraction.
 inline std::optional<PostOps> post_ops_of(const Problem& problem) {
-  if (const auto* conv = problem.as<ConvProblem>()) return as_post_ops(conv->epilogue, conv->result_shape());
+  if (const ConvProblem* conv = conv_in(problem)) return as_post_ops(conv->epilogue, conv->result_shape());
   const auto& matmul = std::get<MatMulProblem>(problem.work);
   return as_post_ops(matmul.epilogue, matmul.result_shape());
 }

@@ -15,7 +15,11 @@ struct Method {
   std::unique_ptr<Launch> (*launch)(const Problem& problem, const Host& host);
 };
 
-extern const Method attention_method;
+extern const Method attention_method, recurrence_method;
+/// A depthwise convolution and the pointwise one after it, a block of pixels at a time.
+extern const Method separable_method;
+/// For rows so long that the tiles would exponentiate them twice.
+extern const Method softmax_method;
 /// Regions, and any matrix product as a last resort.
 extern const Method tiles_method;
 

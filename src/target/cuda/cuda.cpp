@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "base/settings.hpp"
 #include "conv/solvers.hpp"
 #include "target/cuda/solvers/fused_form.hpp"
 #include "target/cuda/solvers/solvers.hpp"
@@ -37,6 +38,10 @@ class GpuTarget final : public Target {
   void finish_builds() override { gpu_->compile_requested(); }
   Roofline roofline() const override { return roofline_of(gpu_->properties()); }
   int channel_alignment() const override { return 16; }
+  bool overlaps_steps() const override {
+    return gpu_->properties().architecture >= 90 && !is_enabled(Setting::GpuDisablePdl) &&
+           !is_enabled(Setting::GpuDisableOverlap);
+  }
 
  private:
   void add(std::vector<std::unique_ptr<Solver>> more) {
@@ -70,7 +75,7 @@ Roofline roofline_of(const GpuProperties& gpu) {
 
 double library_ms(const GpuProperties& gpu, const Problem& contraction) {
   const Roofline roofline = roofline_of(gpu);
-  const auto* product = contraction.as<MatMulProblem>();
+  const auto* product = product_in(contraction);
   const Region& epilogue = product != nullptr ? product->epilogue : conv_in(contraction)->epilogue;
   const Dims shape = product != nullptr ? product->result_shape() : conv_in(contraction)->result_shape();
   const int64_t width = byte_size(epilogue.body.back().dtype);

@@ -2,13 +2,14 @@
 
 #include <map>
 
-#include "target/cpu/gemm/epilogue.hpp"
 #include "target/cpu/tiles/tiles.hpp"
 
 namespace ferrule::cpu {
 namespace {
 
 constexpr int64_t least_block_rows = 24;
+/// Rows that are made for a block stay in the second-level cache, beside the panels.
+constexpr int64_t most_made_floats = 96 << 10;
 
 /// Some of the depth: where it starts in a panel, and what it takes from each row.
 struct Piece {
@@ -34,14 +35,14 @@ std::vector<Piece> cut_into_pieces(const std::vector<Run>& runs, int64_t limit) 
 
 class GemmLaunch : public Launch {
  public:
-  GemmLaunch(Gemm gemm, const PostOps& post_ops, const Host& host)
+  GemmLaunch(Gemm gemm, Epilogue epilogue, const Host& host)
       : gemm_(std::move(gemm)),
         simd_(host.simd),
         batches_(gemm_.left_batches.size()),
         rows_(gemm_.left_rows.size()),
         panels_{simd_, gemm_.depth, gemm_.columns},
         pieces_(cut_into_pieces(gemm_.left_runs, even_piece(gemm_.depth, gemm_.blocking.depth))),
-        epilogue_(post_ops, simd_) {
+        epilogue_(std::move(epilogue)) {
     if (gemm_.staging && gemm_.depth > 0) {
       staging_.emplace(*gemm_.staging, host);
       staged_bytes_ = round_up(byte_size(DType::F32, gemm_.staging->outer_size().value()), 64);
@@ -58,14 +59,20 @@ class GemmLaunch : public Launch {
     void* const left = staging_ ? arguments.workspace : arguments.inputs[0];
     void* const workspace = static_cast<std::byte*>(arguments.workspace) + staged_bytes_;
     if (staging_) staging_->run({arguments.inputs, {&left, 1}, workspace});
+    const Arguments own = {arguments.inputs.subspan(gemm_.right_slot - 1), arguments.outputs};
     shares_.run(workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
       int64_t offsets[Blocking::most_rows];
       for (int64_t index = begin; index < end; ++index) {
         const Task task = task_at(index);
-        for (int64_t i = 0; (index == begin || task.column == 0) && i < task.rows; ++i) {
-          offsets[i] = gemm_.left_rows[task.row + i];
+        float* const made = floats_at(scratch, made_);
+        if (index == begin || task.column == 0) {
+          gemm_.left_rows.list(task.row, std::span(offsets, task.rows));
+          if (gemm_.maker)
+            gemm_.maker->make(task.row, std::span(offsets, task.rows), arguments.inputs, made, made_stride());
+          for (int64_t i = 0; gemm_.maker && i < task.rows; ++i) offsets[i] = i * made_stride();
         }
-        multiply(task, static_cast<const float*>(left), offsets, arguments, scratch);
+        multiply(task, gemm_.maker ? made : static_cast<const float*>(left) + gemm_.left_batches[task.batch],
+                 offsets, own, scratch);
       }
     });
   }
@@ -76,7 +83,7 @@ class GemmLaunch : public Launch {
 
   /// The layout depends on neither the rows nor the threads, so every shape of a model shares one copy.
   std::optional<Packing> packing(int input) const override {
-    if (input != 1 || !gemm_.right_is_constant) return std::nullopt;
+    if (input != gemm_.right_slot || !gemm_.right_is_constant) return std::nullopt;
     const Matrix& right = gemm_.right;
     const auto place = [](const auto& entry) { return format("{} to {}", entry.first, entry.second); };
     return Packing{
@@ -101,16 +108,21 @@ class GemmLaunch : public Launch {
     int64_t batch, row, rows, column;
   };
 
+  /// An odd number of cache lines, so that the rows fall in different sets.
+  int64_t made_stride() const { return round_up(gemm_.depth, 16) | 16; }
+
   void divide_work(const Host& host) {
     const double products = static_cast<double>(batches_ * rows_) * static_cast<double>(panels_.size());
     const int64_t threads = useful_threads(host, products / static_cast<double>(simd_.lanes));
-    blocks_ =
-        Blocks::balanced(rows_, gemm_.blocking.rows, least_block_rows, batches_ * panels_.count(), threads);
+    const int64_t most_rows =
+        gemm_.maker ? std::clamp(most_made_floats / made_stride(), least_block_rows, gemm_.blocking.rows)
+                    : gemm_.blocking.rows;
+    blocks_ = Blocks::balanced(rows_, most_rows, least_block_rows, batches_ * panels_.count(), threads);
     const int64_t tasks = batches_ * blocks_.count * panels_.count();
 
     Scratch scratch;
     sums_ = scratch.reserve_floats(blocks_.largest() * simd_.panel_width);
-    spare_ = scratch.reserve_floats(blocks_.largest() * simd_.panel_width);
+    made_ = scratch.reserve_floats(gemm_.maker ? blocks_.largest() * made_stride() : 0);
     piece_ = scratch.reserve_floats(pieces_[0].depth * simd_.panel_width);
     shares_ = {tasks, std::min(threads, tasks), scratch.bytes()};
   }
@@ -122,10 +134,9 @@ class GemmLaunch : public Launch {
   }
 
   Block block_of(const Task& task) const {
-    const int64_t stride = gemm_.columns * (gemm_.side_by_side ? batches_ : 1);
     const int64_t channel = task.column + (gemm_.side_by_side ? task.batch * gemm_.columns : 0);
     const int64_t row = task.row + (gemm_.side_by_side ? 0 : task.batch * rows_);
-    return {task.rows, panels_.used(task.column), row * stride + channel, channel, stride};
+    return {task.rows, panels_.used(task.column), row, channel};
   }
 
   /// Points `product` at a piece of the right operand, which is first made an f32 panel unless it is one.
@@ -153,20 +164,21 @@ class GemmLaunch : public Launch {
                 std::byte* scratch) const {
     const Block block = block_of(task);
     const Addend earlier{floats_at(scratch, sums_), block.columns};
-    PanelProduct product{.a = left + gemm_.left_batches[task.batch] + (gemm_.depthwise ? task.column : 0),
+    Finish so_far = {floats_at(scratch, sums_), block.columns};
+    PanelProduct product{.a = left + (gemm_.depthwise ? task.column : 0),
                          .rows = {offsets, offsets + task.rows},
                          .columns = block.columns,
-                         .c = floats_at(scratch, sums_),
-                         .c_stride = block.columns,
                          .depthwise = gemm_.depthwise};
     for (const Piece& piece : pieces_) {
       product.runs = piece.runs;
+      product.has_single_runs = std::ssize(piece.runs) == piece.depth;
       supply_right(product, task, piece, arguments.inputs[1], floats_at(scratch, piece_));
       if (&piece == &pieces_.back()) break;
-      simd_.multiply(product);
-      product.addends = {&earlier, 1};
+      simd_.multiply(product, so_far);
+      so_far.addends = {&earlier, 1};
     }
-    epilogue_.finish(product, block, arguments, floats_at(scratch, spare_));
+    epilogue_.finish(so_far, block, arguments.inputs, epilogue_.place_of(block, arguments),
+                     [&](const Finish& finish) { simd_.multiply(product, finish); });
   }
 
   Gemm gemm_;
@@ -181,14 +193,14 @@ class GemmLaunch : public Launch {
   std::map<int64_t, int64_t> packed_starts_;
   Blocks blocks_;
   /// Places in the scratch memory.
-  int64_t sums_ = 0, spare_ = 0, piece_ = 0;
+  int64_t sums_ = 0, made_ = 0, piece_ = 0;
   Shares shares_;
 };
 
 }  // namespace
 
-std::unique_ptr<Launch> make_gemm_launch(Gemm gemm, const PostOps& post_ops, const Host& host) {
-  return std::make_unique<GemmLaunch>(std::move(gemm), post_ops, host);
+std::unique_ptr<Launch> make_gemm_launch(Gemm gemm, Epilogue epilogue, const Host& host) {
+  return std::make_unique<GemmLaunch>(std::move(gemm), std::move(epilogue), host);
 }
 
 }  // namespace ferrule::cpu

@@ -1,5 +1,6 @@
 // Matrix products and convolutions as a Gemm. A convolution's rows are its patches, read in place from the
 // image.
+#include "ops/builder.hpp"
 #include "region/indexing.hpp"
 #include "region/region_builder.hpp"
 #include "target/cpu/contraction_solver.hpp"
@@ -8,11 +9,13 @@
 namespace ferrule::cpu {
 namespace {
 
-/// The left operand as the micro-kernel needs it: f32, with adjacent elements along the last axis and any
-/// padding in memory. Where the input is not so, `gemm` gets a region that makes such a copy.
-StaticView stage(Gemm& gemm, const View& view, const Dims& before, const Dims& after) {
+/// The left operand as the micro-kernel needs it: f32, with any padding in memory, and with adjacent elements
+/// along the last axis unless `keeps_planes`. Where the input is not so, `gemm` gets a region that makes such
+/// a copy.
+StaticView stage(Gemm& gemm, const View& view, const Dims& before, const Dims& after,
+                 bool keeps_planes = false) {
   const auto is_zero = [](Dim pad) { return pad == 0; };
-  if (view.dtype == DType::F32 && (view.strides.back() == 1 || view.shape.back() == 1) &&
+  if (view.dtype == DType::F32 && (view.strides.back() == 1 || view.shape.back() == 1 || keeps_planes) &&
       std::ranges::all_of(before, is_zero) && std::ranges::all_of(after, is_zero)) {
     return StaticView(view);
   }
@@ -25,8 +28,11 @@ StaticView stage(Gemm& gemm, const View& view, const Dims& before, const Dims& a
       shape[axis] = 1;
     }
   }
-  View staged = View::dense({DType::F32, shape});
-  staged.shape = view.shape;
+  Ints order = identity_permutation(view.rank());
+  if (keeps_planes) std::rotate(order.begin() + 1, order.end() - 1, order.end());
+  const View staged = {
+      DType::F32, view.shape,
+      permuted(View::dense({DType::F32, permuted(shape, order)}).strides, inverse_permutation(order))};
 
   const Dims point = point_in(shape);
   Dims source = point;
@@ -36,8 +42,8 @@ StaticView stage(Gemm& gemm, const View& view, const Dims& before, const Dims& a
   }
   RegionBuilder builder;
   const int element = builder.load(view.dtype, 0, view.offset + dot(source, view.strides), guards);
-  builder.store(DType::F32, 0, flatten(point, shape), element);
-  gemm.staging = Region{.outer = variables_among(point), .body = builder.take_body()};
+  builder.store(DType::F32, 0, dot(point, staged.strides), element);
+  gemm.staging = Region{.outer = variables_among(permuted(point, order)), .body = builder.take_body()};
   return StaticView(staged);
 }
 
@@ -62,54 +68,47 @@ Gemm as_gemm(const MatMulProblem& problem) {
   return gemm;
 }
 
-Gemm as_gemm(const ConvProblem& problem) {
-  const StaticView w(problem.w);
-  const Window& window = problem.conv.window;
-  const int64_t channels = w.shape.back();
-  // Groups of one channel in and one out share a product, since each alone would fill one lane.
-  const bool depthwise = channels == 1 && problem.conv.groups == w.shape[0];
-  const int64_t groups = depthwise ? 1 : problem.conv.groups, columns = w.shape[0] / groups;
-  const int64_t depth = element_count(w.shape) / w.shape[0];
-  Gemm gemm{.depthwise = depthwise,
-            .right = {w.type, 1, depth},
-            .right_batches = {{groups}, {columns * depth}, w.offset},
-            .right_is_constant = problem.w.is_constant,
-            .depth = depth,
-            .columns = columns,
-            .side_by_side = true};
-  const StaticView x = stage(gemm, problem.x, window.pad_before, window.pad_after);
-  gemm.left_batches = {{groups}, {channels}, x.offset};
+/// The pixels of a convolution with one tap, through its prologue.
+class PreparedRows final : public RowMaker {
+ public:
+  PreparedRows(const PreparedConvProblem& problem, const Simd& simd)
+      : x_(problem.conv.x), prologue_(problem.prologue, problem.conv.x.shape.back(), simd) {}
 
-  const Ints result = evaluate(problem.result_shape());
-  gemm.left_rows = {{result.begin(), result.end() - 1}, {x.strides[0]}};
-  Lattice taps{{w.shape.begin() + 1, w.shape.end() - 1}};
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    gemm.left_rows.strides.push_back(x.strides[axis + 1] * window.strides[axis]);
-    taps.strides.push_back(x.strides[axis + 1] * window.dilations[axis]);
+  void make(int64_t /*first*/, std::span<const int64_t> offsets, std::span<void* const> inputs, float* rows,
+            int64_t stride) const override {
+    for (int64_t first = 0, end = 1, count = std::ssize(offsets); first < count; first = end++) {
+      const int64_t step = end < count ? offsets[end] - offsets[first] : 0;
+      while (end < count && offsets[end] - offsets[end - 1] == step) ++end;
+      prologue_.apply({x_.in(inputs[0]).data<float>() + offsets[first], step}, {end - first, x_.shape.back()},
+                      inputs, {rows + first * stride, stride});
+    }
   }
-  std::vector<Run>& runs = gemm.left_runs;
-  for (int64_t tap = 0; tap < taps.size(); ++tap) {
-    if (depthwise || runs.empty() || runs.back().offset + runs.back().length != taps[tap])
-      runs.push_back({taps[tap], 0});
-    runs.back().length += channels;
-  }
-  return gemm;
-}
+
+ private:
+  StaticView x_;
+  Epilogue prologue_;
+};
 
 Refusal refusal(const Problem& problem) {
-  const auto* matmul = problem.as<MatMulProblem>();
-  const auto* conv = problem.as<ConvProblem>();
-  if (!widens_to_f32(matmul ? matmul->a.dtype : conv->x.dtype)) return "not f32 or a narrow float";
-  if (conv && !conv->is_plain_forward()) return "not forward into a channels-last result";
+  const ConvProblem* conv = conv_in(problem);
+  const View& x = conv ? conv->x : product_in(problem)->a;
+  if (!widens_to_f32(x.dtype)) return "not f32 or a narrow float";
+  if (conv && (conv->direction != Direction::Forward || !writes_rows(*conv)))
+    return "not forward into a channels-last result";
   if (conv && !conv->w.is_dense()) return "strided weights";
-  if (!post_ops_of(problem)) return "the epilogue is no chain of post-ops";
-  return std::nullopt;
+  const auto* prepared = problem.as<PreparedConvProblem>();
+  // Fusion must not shape a step that oneDNN, which may have instructions for the type, could no longer take.
+  if (x.dtype != DType::F32 && (prepared || !post_ops_of(problem) || (conv && !conv->is_plain_forward())))
+    return "fuses less in narrow floats";
+  if (prepared && (x.strides.back() != 1 || !Epilogue::can_run(prepared->prologue, x.shape.back())))
+    return "cannot fuse this prologue";
+  return Epilogue::refusal(problem);
 }
 
 /// On plain f32 products the micro-kernel is as fast as oneDNN or faster, and has no code to generate and no
 /// weights to pack again when the sizes change. On the rest it is a little behind.
 double relative_time(const Problem& problem) {
-  const auto* conv = problem.as<ConvProblem>();
+  const ConvProblem* conv = conv_in(problem);
   const bool is_plain =
       !conv || (conv->conv.groups == 1 && product(conv->w.shape) == conv->w.shape[0] * conv->w.shape.back());
   return is_plain && (conv ? conv->x : problem.as<MatMulProblem>()->a).dtype == DType::F32 ? 1 : 1.15;
@@ -131,17 +130,62 @@ std::vector<std::string> configurations(const Problem& /*problem*/, Effort effor
 }
 
 std::unique_ptr<Launch> launch(const Problem& problem, const Host& host, std::string_view configuration) {
-  const auto* conv = problem.as<ConvProblem>();
-  Gemm gemm = conv ? as_gemm(*conv) : as_gemm(std::get<MatMulProblem>(problem.work));
+  const ConvProblem* conv = conv_in(problem);
+  Gemm gemm = conv ? cpu::as_gemm(*conv) : as_gemm(std::get<MatMulProblem>(problem.work));
   for (const Blocking& blocking : blockings) {
     if (!configuration.empty() && configuration == name_of(blocking)) gemm.blocking = blocking;
   }
-  return make_gemm_launch(std::move(gemm), required_post_ops(problem), host);
+  if (const auto* prepared = problem.as<PreparedConvProblem>())
+    gemm.maker = std::make_shared<PreparedRows>(*prepared, host.simd);
+  return make_gemm_launch(std::move(gemm), Epilogue::of(problem, host.simd), host);
 }
 
 }  // namespace
 
-const ContractionMethod gemm_method = {
-    "gemm", "ConvImplicitGemmPanels", refusal, relative_time, launch, configurations};
+Gemm as_gemm(const ConvProblem& problem) {
+  const StaticView w(problem.w);
+  const Window& window = problem.conv.window;
+  const int64_t channels = w.shape.back();
+  // Groups of one channel in and one out share a product, since each alone would fill one lane.
+  const bool depthwise = channels == 1 && problem.conv.groups == w.shape[0];
+  const int64_t groups = depthwise ? 1 : problem.conv.groups, columns = w.shape[0] / groups;
+  const int64_t depth = element_count(w.shape) / w.shape[0];
+  Gemm gemm{.depthwise = depthwise,
+            .right = {w.type, 1, depth},
+            .right_batches = {{groups}, {columns * depth}, w.offset},
+            .right_is_constant = problem.w.is_constant,
+            .depth = depth,
+            .columns = columns,
+            .side_by_side = true};
+  // The few planes of a model's input image are read as they lie, which spares transposing them.
+  const bool keeps_planes =
+      !depthwise && groups == 1 && channels > 1 && channels <= 4 && problem.x.strides.back() != 1;
+  const StaticView x = stage(gemm, problem.x, window.pad_before, window.pad_after, keeps_planes);
+  gemm.left_batches = {{groups}, {channels}, x.offset};
+
+  const Ints result = evaluate(problem.result_shape());
+  gemm.left_rows = {{result.begin(), result.end() - 1}, {x.strides[0]}};
+  Lattice taps{{w.shape.begin() + 1, w.shape.end() - 1}};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    gemm.left_rows.strides.push_back(x.strides[axis + 1] * window.strides[axis]);
+    taps.strides.push_back(x.strides[axis + 1] * window.dilations[axis]);
+  }
+  std::vector<Run>& runs = gemm.left_runs;
+  if (keeps_planes) taps.extents.push_back(channels), taps.strides.push_back(x.strides.back());
+  for (int64_t tap = 0; tap < taps.size(); ++tap) {
+    if (depthwise || runs.empty() || runs.back().offset + runs.back().length != taps[tap])
+      runs.push_back({taps[tap], 0});
+    runs.back().length += keeps_planes ? 1 : channels;
+  }
+  return gemm;
+}
+
+const ContractionMethod gemm_method = {.product_name = "gemm",
+                                       .conv_name = "ConvImplicitGemmPanels",
+                                       .refusal = refusal,
+                                       .relative_time = relative_time,
+                                       .launch = launch,
+                                       .configurations = configurations,
+                                       .takes_prologues = true};
 
 }  // namespace ferrule::cpu

@@ -1,5 +1,7 @@
 #include "target/cpu/simd/copy.hpp"
 
+#include <xmmintrin.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -26,6 +28,14 @@ void move(Elements from, int64_t from_stride, std::byte* to, int64_t to_stride, 
   if (from_stride == 1 && to_stride == 1) {
     std::memcpy(to, source, count * from.width());
     return;
+  }
+  if (from.width() == sizeof(float) && from_stride == 2 && to_stride == 1) {
+    // The last group is left to the loop below, since this reads one element beyond it.
+    for (; count > 4; count -= 4, source += 8 * sizeof(float), to += 4 * sizeof(float)) {
+      const auto* pairs = reinterpret_cast<const float*>(source);
+      _mm_storeu_ps(reinterpret_cast<float*>(to),
+                    _mm_shuffle_ps(_mm_loadu_ps(pairs), _mm_loadu_ps(pairs + 4), 0x88));
+    }
   }
   with_width(from.width(), [=](auto width) {
 #pragma GCC unroll 4

@@ -43,10 +43,14 @@ HWY_INLINE Floats bounded_exp(Floats x) {
   const Floats r = hn::NegMulAdd(whole, all(ln2_low), hn::NegMulAdd(whole, all(ln2_high), x));
   const Floats p =
       polynomial(r, 0.00139504904F, 0.00836889073F, 0.041666206F, 0.166665182F, 0.5F, 1.0F, 1.0F);
+#if HWY_TARGET <= HWY_AVX3
+  return Floats{_mm512_maskz_scalef_ps(0xffff, p.raw, whole.raw)};
+#else
   // Two factors reach the subnormal numbers and infinity, which one exponent field cannot.
   const auto n = hn::BitCast(ints, shifted) - hn::BitCast(ints, magic);
   const auto half = hn::ShiftRight<1>(n);
   return p * power_of_two(half) * power_of_two(n - half);
+#endif
 }
 
 /// Zero below `least`. Such lanes compute exp(0), since an underflow is slow on many processors.
@@ -108,6 +112,15 @@ HWY_INLINE Floats gelu(Floats x) {
 HWY_INLINE Floats gelu_tanh(Floats x) {
   return x * sigmoid(x * polynomial(x * x, 0.0713548163F, 1.59576912F));
 }
+
+// These two keep a NaN in `x`. So do x86's own instructions, in their second operand.
+#if HWY_TARGET <= HWY_AVX2
+HWY_INLINE Floats at_least(Floats bound, Floats x) { return hn::Max(bound, x); }
+HWY_INLINE Floats at_most(Floats bound, Floats x) { return hn::Min(bound, x); }
+#else
+HWY_INLINE Floats at_least(Floats bound, Floats x) { return IfThenElse(x < bound, bound, x); }
+HWY_INLINE Floats at_most(Floats bound, Floats x) { return IfThenElse(x > bound, bound, x); }
+#endif
 
 // These two return NaN for a NaN in either place.
 HWY_INLINE Floats maximum(Floats a, Floats b) { return IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b); }

@@ -157,17 +157,58 @@ void add_to_f64(Lanes totals, Lanes x, Lanes /*unused*/, void* out, int64_t coun
   for (; i < count; ++i) sums[i] += x.data<float>()[x.uniform() ? 0 : i];
 }
 
-HWY_INLINE Floats biased(Floats x, Floats scale, Floats bias) { return MulAdd(x, scale, bias); }
-/// Weights too small to matter become 0 before they are subnormal, which would slow their products.
-HWY_INLINE Floats weight(Floats score, Floats most) { return exp_from(-69, score - most); }
+/// Calls `visit(x, at, valid)` for each vector of `x`, and stores what it returns.
+template <class Visit>
+HWY_INLINE void update_vectors(const float* x, float* out, int64_t count, Visit visit) {
+  int64_t i = 0;
+  for (const auto whole = hn::FirstN(floats, lanes); i + lanes <= count; i += lanes)
+    hn::StoreU(visit(hn::LoadU(floats, x + i), i, whole), floats, out + i);
+  if (i == count) return;
+  const auto valid = hn::FirstN(floats, count - i);
+  hn::BlendedStore(visit(hn::MaskedLoad(valid, floats, x + i), i, valid), valid, floats, out + i);
+}
 
-float exponentiate_scores(float* x, float scale, Lanes bias, int64_t count) {
-  const Reader scores(x);
-  map_readers<biased>(x, count, scores, Reader(Lanes(&scale, true)), Reader(bias));
-  float most = max_of(scores, count);
-  if (most == -infinity) most = 0;
-  map_readers<weight>(x, count, scores, Reader(Lanes(&most, true)));
-  return sum_of(scores, count);
+float exponentiate_scores(float* x, float scale, Lanes bias, int64_t count, float& most) {
+  const Reader biases(bias);
+  // A NaN need not reach the maximum, since it reaches the sum.
+  Floats largest = all(most), sum = all(0);
+  update_vectors(x, x, count, [&](Floats score, int64_t at, hn::Mask<Tag> valid) HWY_ATTR {
+    score = MulAdd(score, all(scale), biases.part(at, valid));
+    largest = hn::Max(IfThenElse(valid, score, largest), largest);
+    return score;
+  });
+  most = hn::GetLane(hn::MaxOfLanes(floats, largest));
+  const Floats shift = all(most == -infinity ? 0 : most);
+  update_vectors(x, x, count, [&](Floats score, int64_t, hn::Mask<Tag> valid) HWY_ATTR {
+    // Weights too small to matter become 0 before they are subnormal, which would slow their products.
+    const Floats weight = IfThenElseZero(valid, exp_from(-69, score - shift));
+    sum += weight;
+    return weight;
+  });
+  return hn::GetLane(hn::SumOfLanes(floats, sum));
+}
+
+void softmax(const float* x, float* y, int64_t count, bool logarithm) {
+  constexpr int64_t piece = 64 * lanes;
+  const Floats most = all(max_of(Lanes(x), count));
+  // A peak weighs 1, beside which small weights would be lost. So the peaks are summed apart.
+  double rest = 0, peaks = 0;
+  for (int64_t at = 0; at < count; at += piece) {
+    Floats sum = all(0), found = all(0);
+    update_vectors(x + at, y + at, std::min(piece, count - at),
+                   [&](Floats score, int64_t, hn::Mask<Tag> valid) HWY_ATTR {
+                     const Floats shifted = score - most,
+                                  weight = IfThenElseZero(valid, exp_from(-104, shifted));
+                     const Floats peak = IfThenElseZero(shifted == all(0), weight);
+                     sum += weight - peak, found += peak;
+                     return logarithm ? shifted : weight;
+                   });
+    rest += hn::GetLane(hn::SumOfLanes(floats, sum)), peaks += hn::GetLane(hn::SumOfLanes(floats, found));
+  }
+  const Floats factor = all(logarithm ? 1 : static_cast<float>(1 / (rest + peaks)));
+  const Floats term = all(logarithm ? static_cast<float>(-std::log1p(rest + (peaks - 1))) : 0);
+  update_vectors(y, y, count,
+                 [&](Floats value, int64_t, hn::Mask<Tag>) HWY_ATTR { return MulAdd(value, factor, term); });
 }
 
 }  // namespace ferrule::cpu::HWY_NAMESPACE

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <utility>
@@ -20,22 +21,35 @@
 
 // A short loop that must unroll, so that the arrays it indexes live in registers.
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `i` is a name being declared.
-#define FERRULE_EACH(i, count) HWY_UNROLL(6) for (int i = 0; i < (count); ++i)
+#define FERRULE_EACH(i, count) HWY_UNROLL(12) for (int i = 0; i < (count); ++i)
 
-// The others build on this one.
+// The others build on these two.
 #include "target/cpu/simd/math-inl.hpp"
-
-#include "target/cpu/simd/convert-inl.hpp"
 #include "target/cpu/simd/multiply-inl.hpp"
+
+#include "target/cpu/simd/chain-inl.hpp"
+#include "target/cpu/simd/convert-inl.hpp"
+#include "target/cpu/simd/depthwise-inl.hpp"
 #include "target/cpu/simd/pointwise-inl.hpp"
 #include "target/cpu/simd/winograd-inl.hpp"
 
 namespace ferrule::cpu::HWY_NAMESPACE {
 
 constexpr Simd kernels(std::string_view name) {
-  return {
-      name,       lanes,          panel_vectors * lanes, vector_map,     vector_fold,    vector_conversion,
-      add_to_f64, multiply_panel, exponentiate_scores,   winograd_input, winograd_output};
+  return {.name = name,
+          .lanes = lanes,
+          .panel_width = panel_vectors * lanes,
+          .map = vector_map,
+          .fold = vector_fold,
+          .conversion = vector_conversion,
+          .add_to_f64 = add_to_f64,
+          .multiply = multiply_panel,
+          .sum_line = sum_line,
+          .run_chain = run_chain,
+          .exponentiate_scores = exponentiate_scores,
+          .softmax = softmax,
+          .winograd_forms = winograd_forms,
+          .multiply_points = multiply_points};
 }
 
 }  // namespace ferrule::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 // The vector kernels, compiled once for each instruction set. Nothing else in the target names one.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <limits>
 #include <span>
@@ -46,30 +47,112 @@ struct Addend {
   int64_t stride;
 };
 
-/// `c = clamp(a b + addends...)`, which keeps NaNs. Row `i` of `a` is made of the `runs` after `a + rows[i]`,
-/// which describes a convolution's patches as well as a matrix. `b` has up to `Simd::panel_width` columns,
-/// and each of its rows is padded to whole vectors. An addend may be `c` itself.
+/// How a kernel that holds rows of sums in registers ends: `c = clamp(sums + addends...)`, which keeps NaNs.
+/// An addend may be `c` itself.
+struct Finish {
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  std::span<const Addend> addends = {};
+  float least = -std::numeric_limits<float>::infinity(), most = std::numeric_limits<float>::infinity();
+};
+
+/// The sums `a b`. Row `i` of `a` is made of the `runs` after `a + rows[i]`, which describes a convolution's
+/// patches as well as a matrix. `b` has up to `Simd::panel_width` columns, and each of its rows is padded to
+/// whole vectors.
 struct PanelProduct {
   const float* a;
   std::span<const int64_t> rows;
   std::span<const Run> runs;
   const float* b;
   int64_t columns;
-  float* c;
-  int64_t c_stride;
   /// Each column of `b` meets a channel of its own: a run is one tap, and column `j` reads `j` elements past
   /// it.
   bool depthwise = false;
-  std::span<const Addend> addends = {};
-  float least = -std::numeric_limits<float>::infinity(), most = std::numeric_limits<float>::infinity();
+  /// Each run is one element, which a quicker loop relies on.
+  bool has_single_runs = false;
   /// Memory to bring into the cache meanwhile, a little with each step. It need not exist.
   const void* upcoming = nullptr;
   int64_t upcoming_bytes = 0;
 };
 
-/// Winograd's points are 0, infinity and these with either sign. They round several times less than 1 and 2
-/// do.
-inline constexpr float winograd_a = 0.625F, winograd_b = 1.5F;
+/// The results `first` to `end` of a line, at all of which the same taps fall within the image.
+struct Stretch {
+  int64_t first, end, first_tap, taps;
+};
+
+/// The depthwise sums of pixels `first` to `end` of one line, for up to `Simd::panel_width` channels.
+struct LineSums {
+  /// `x + origin` is where the first tap of the line's first pixel would lie, in the first of the lines read.
+  const float* x;
+  int64_t origin, pixel_stride, tap_stride, line_stride;
+  /// [lines, taps, `Simd::panel_width`].
+  const float* weights;
+  int64_t lines, taps;
+  std::span<const Stretch> stretches;
+  int64_t first, end, channels;
+};
+
+/// What a chain reads: a matrix, one element for each row, or what an earlier link held.
+struct ChainOperand {
+  enum class Form : uint8_t { Matrix, Column, Held };
+  Form form;
+  int held;
+  const float* data;
+  int64_t stride;
+};
+
+/// Works on the chain's running value, with operands given by their numbers.
+struct Link {
+  static constexpr int most_held = 16;
+  /// `Take` replaces the value, and `Hold` keeps it for later. `Call` ignores it, and passes three operands.
+  enum class Action : uint8_t { Take, Hold, Add, Sub, Mul, Div, Min, Max, Relu, Silu, Gelu, Call };
+  Action action;
+  std::array<uint8_t, 3> operands = {};
+  MapKernel kernel = nullptr;
+};
+
+/// Takes each element of `in` through the links in registers. `out` may be `in`.
+struct ChainRun {
+  std::span<const Link> links;
+  const ChainOperand* operands;
+  const float* in;
+  int64_t in_stride;
+  float* out;
+  int64_t out_stride, rows, columns;
+};
+
+/// One axis of Winograd's tiles. With one point it is no transform at all.
+struct WinogradAxis {
+  int points, taps;
+
+  constexpr int results() const { return points - taps + 1; }
+};
+
+/// The transforms for one shape of window and tile. Channels lie in the lanes, and `point_stride` floats
+/// apart are the points, line by line.
+struct Winograd {
+  WinogradAxis y, x;
+  /// Each vector of the pixels' channels goes `vector_stride` after the one before.
+  void (*transform_input)(const float* const* pixels, int64_t channels, float* points, int64_t point_stride,
+                          int64_t vector_stride);
+  /// Only one line of the points, from `count` vectors of filters that each have their taps together.
+  void (*transform_weights)(const float* taps, int64_t count, int line, float* points, int64_t point_stride);
+  /// To pixels of `width` floats each.
+  void (*transform_output)(const float* points, int64_t point_stride, int64_t width, float* pixels,
+                           int64_t line_stride);
+};
+
+/// `products[tiles, width] (+)= inputs weights`, at one of Winograd's points. The inputs are
+/// [vectors of the depth, `vector_stride`], and within that [tiles, lanes]. The weights are [depth, width].
+struct PointProduct {
+  const float *inputs, *weights;
+  float* products;
+  int64_t vector_stride, tiles, depth, width;
+  bool adds;
+  /// As in PanelProduct, but so many bytes with each step.
+  const void* upcoming;
+  int64_t upcoming_step;
+};
 
 struct Simd {
   std::string_view name;
@@ -85,15 +168,17 @@ struct Simd {
   /// Adds f32 lanes to f64 totals, which are uniform or else `out` itself.
   MapKernel add_to_f64;
 
-  void (*multiply)(const PanelProduct& product);
-  /// Replaces `x` by `exp(s - max(s))`, where `s = scale * x + bias`, and returns the sum. It is 0 when every
-  /// `s` is minus infinity.
-  float (*exponentiate_scores)(float* x, float scale, Lanes bias, int64_t count);
+  void (*multiply)(const PanelProduct& product, const Finish& finish);
+  void (*sum_line)(const LineSums& line, const Finish& finish);
+  void (*run_chain)(const ChainRun& run);
 
-  /// 6x6 pixels to [36, channels] points, and such points to 4 lines of 4 pixels. Channels fill whole
-  /// vectors.
-  void (*winograd_input)(const float* const* pixels, int64_t channels, float* points);
-  void (*winograd_output)(const float* points, int64_t channels, float* pixels, int64_t line_stride);
+  /// With `s = scale * x + bias`, raises `most` to the largest `s`, replaces `x` by `exp(s - most)`, and
+  /// returns the sum. It is 0 while every `s` is minus infinity.
+  float (*exponentiate_scores)(float* x, float scale, Lanes bias, int64_t count, float& most);
+  void (*softmax)(const float* x, float* y, int64_t count, bool logarithm);
+
+  std::span<const Winograd> winograd_forms;
+  void (*multiply_points)(const PointProduct& product);
 };
 
 /// Those that this processor runs, best first. The last runs anywhere.

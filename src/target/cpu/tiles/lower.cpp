@@ -57,6 +57,7 @@ class Lowering {
       if (region_.body[at].code == Code::Store) add_store(region_.body[at]);
     }
     schedule();
+    plan_scouting();
     allocate();
     return std::move(program_);
   }
@@ -346,6 +347,31 @@ class Lowering {
       passes[pass].along_row = row_operations(pass);
   }
 
+  void plan_scouting() {
+    constexpr int64_t fewest_steps = 64;
+    const auto looks_up_a_row = [](const Step& step) {
+      return step.op.action == Action::Lookup && !step.facts.in_lanes;
+    };
+    if (program_.row_steps != 1 || program_.outer_steps < fewest_steps ||
+        std::ranges::none_of(steps_, looks_up_a_row))
+      return;
+    std::vector<bool> needed(facts_.size());
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      Operation op = step->op;
+      if (!needed[op.result]) {
+        if ((op.action != Action::Load && op.action != Action::Store) || op.offset.stride != 1 ||
+            op.offset.line_stride)
+          continue;
+        op.action = op.action == Action::Load ? Action::PrefetchInput : Action::PrefetchOutput;
+        op.args.clear();
+      }
+      // What the scout computes must have no effect, and need no other pass.
+      if (op.in_place || op.action == Action::Alias) return program_.scouting.clear();
+      for (const int value : operands_of(op)) needed[value] = true;
+      program_.scouting.insert(program_.scouting.begin(), std::move(op));
+    }
+  }
+
   void allocate() {
     const int64_t lanes = program_.step * program_.line;
     Scratch scratch;
@@ -356,7 +382,7 @@ class Lowering {
       const int64_t count = facts_[i].in_lanes ? lanes : 1;
       program_.registers[i].position = scratch.reserve(byte_size(facts_[i].held, count));
     }
-    program_.scratch_bytes = scratch.bytes();
+    program_.scratch_bytes = scratch.bytes() * (program_.scouting.empty() ? 1 : 2);
   }
 
   const Region& region_;

@@ -49,6 +49,9 @@ enum class Action : uint8_t {
   Alias,
   /// Writes `args[0]` to element `offset` of output `slot`.
   Store,
+  /// Bring into the cache what a Load or a Store will touch.
+  PrefetchInput,
+  PrefetchOutput,
 };
 
 struct Operation {
@@ -91,6 +94,9 @@ struct TileProgram {
   int tile_counter = 0;
   int64_t extent = 1, step = 1, line = 1;
   std::vector<Pass> passes;
+  /// For a gather of rows, whose addresses the processor cannot foresee: run some steps ahead, in scratch
+  /// memory of their own, which is the second half.
+  std::vector<Operation> scouting;
   /// Where the table of values, and a tile each of offsets and of elements in transit, lie in the scratch
   /// memory.
   int64_t values = 0, offsets = 0, transit = 0;

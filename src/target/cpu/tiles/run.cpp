@@ -1,5 +1,6 @@
 // The interpreter of tile programs.
 #include <atomic>
+#include <bit>
 #include <cstring>
 
 #include "target/cpu/tiles/program.hpp"
@@ -38,9 +39,13 @@ class Interpreter {
     }
   }
 
-  void run(int64_t begin, int64_t end) {
+  void run(int64_t begin, int64_t end, Interpreter* scout = nullptr) {
+    constexpr int64_t lead = 6;
     seek(program_.outer, begin);
+    if (scout != nullptr && begin + lead < end) scout->seek(program_.outer, begin + lead);
     for (int64_t task = begin; task < end; ++task, advance(program_.outer)) {
+      if (scout != nullptr && task + lead < end)
+        scout->execute(program_.scouting), scout->advance(program_.outer);
       for (const Pass& pass : program_.passes) {
         execute(pass.once);
         if (pass.along_row.empty()) continue;
@@ -92,6 +97,8 @@ class Interpreter {
       case Action::Lookup: return lookup(op);
       case Action::Alias: return arg(op, 0);
       case Action::Store: store(op); break;
+      case Action::PrefetchInput: prefetch(op, arguments_.inputs[op.slot]); break;
+      case Action::PrefetchOutput: prefetch(op, arguments_.outputs[op.slot]); break;
     }
     return {};
   }
@@ -210,6 +217,13 @@ class Interpreter {
 
   // Memory.
 
+  void prefetch(const Operation& op, const void* buffer) const {
+    constexpr int64_t line_bytes = 64, most_bytes = 512;
+    const uintptr_t first = std::bit_cast<uintptr_t>(buffer) + positions(op.offset).first * op.stored.width();
+    for (int64_t at = 0; at <= std::min(count_ * op.stored.width(), most_bytes); at += line_bytes)
+      __builtin_prefetch(std::bit_cast<const void*>(first + at));
+  }
+
   Lanes load(const Operation& op) {
     const Lanes valid = condition(op, 0);
     if (valid.uniform() && lane_of<float>(valid, 0) == 0) return truth(false);
@@ -274,7 +288,13 @@ class Interpreter {
 
 void interpret(const TileProgram& program, int64_t begin, int64_t end, const Simd& simd,
                const Arguments& arguments, std::byte* scratch) {
-  if (begin < end) Interpreter(program, simd, arguments, scratch).run(begin, end);
+  if (begin >= end) return;
+  Interpreter interpreter(program, simd, arguments, scratch);
+  if (program.scouting.empty()) return interpreter.run(begin, end);
+  Fault ignored = {};
+  const Arguments scouts = {arguments.inputs, arguments.outputs, nullptr, &ignored};
+  Interpreter scout(program, simd, scouts, scratch + program.scratch_bytes / 2);
+  interpreter.run(begin, end, &scout);
 }
 
 }  // namespace ferrule::cpu

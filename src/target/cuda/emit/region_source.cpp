@@ -49,14 +49,17 @@ class Emitter {
       emit_row_loop(round);
     }
 
+    out_.line("wave.finish();");
+
     std::string fields;
-    RegionSource result = {.inputs = declare_pointers(Code::Load, fields),
-                           .outputs = declare_pointers(Code::Store, fields),
-                           .sizes = sizes_,
-                           .blocks = ceil_div(region_.outer_size(), schedule_.teams_per_block()),
-                           .threads = schedule_.threads,
-                           .shared_bytes = shared_bytes_};
-    fields += "Fault* fault; ";
+    RegionSource result = {
+        .inputs = declare_pointers(Code::Load, fields),
+        .outputs = declare_pointers(Code::Store, fields),
+        .sizes = sizes_,
+        .blocks = ceil_div(region_.outer_size(), schedule_.teams_per_block()) * schedule_.cluster,
+        .threads = schedule_.threads,
+        .shared_bytes = shared_bytes_};
+    fields += "Fault* fault; i64 overlap; ";
     for (size_t i = 0; i < sizes_.size(); ++i) fields += format("i64 size{}; ", i);
     result.source = assemble({.family = region_.row.empty() ? "pointwise" : "reduction",
                               .header = "region.cuh",
@@ -191,15 +194,16 @@ class Emitter {
     const std::string rows = text(region_.outer_size());
     out_.line("using Index = {};", is_64_bit_ ? "i64" : "i32");
     out_.line("using I = Indexing<Index>;");
-    out_.line("using Row = Team<{}, {}, {}>;", schedule_.threads, schedule_.team,
-              schedule_.along_row ? 1 : schedule_.teams_per_block());
-    out_.line("allow_next_kernel();");
+    out_.line("using Row = Team<{}, {}, {}, {}>;", schedule_.threads, schedule_.team,
+              schedule_.along_row ? 1 : schedule_.teams_per_block(), schedule_.cluster);
+    out_.line("const Wave wave = {{int(p.overlap)}};");
+    out_.line("wave.start();");
     // Teams past the end repeat the last row and store nothing, so that they still come to every barrier.
-    out_.line("const Index row = Index(block_index()) * Row::per_block + Row::number();");
+    out_.line("const Index row = Index(Row::cluster()) * Row::per_block + Row::number();");
     out_.line("const bool active = row < {};", rows);
     out_.line("const Index position = active ? row : {} - 1;", rows);
     emit_variables(region_.outer);
-    out_.line("wait_for_previous_kernel();");
+    out_.line("wave.wait_for_inputs();");
   }
 
   void emit_store(int at) {
@@ -236,7 +240,8 @@ class Emitter {
     const auto is = [&](int next, Code code) {
       return body_[at + next].code == code && body_[at + next].guards == body_[at].guards;
     };
-    return is(0, Code::Load) && is(1, Code::Lookup) && is(2, Code::Load);
+    return is(0, Code::Load) && is(1, Code::Lookup) && body_[at + 1].args[0] == at && !is_vector_[at + 1] &&
+           is(2, Code::Load);
   }
 
   /// Under one branch, so that a thread pays only for its own part.
@@ -287,7 +292,7 @@ class Emitter {
     const bool folds_lanes = accumulates_vectors(at) && !is_vector_[at];
     out_.line("const auto v{0} = Row::all_reduce({1}, combine{0});", at,
               folds_lanes ? format("across_lanes(partial{0}, combine{0})", at) : format("partial{}", at));
-    if (schedule_.team > (schedule_.along_row ? 32 : 1)) {
+    if (schedule_.cluster > 1 || schedule_.team > (schedule_.along_row ? 32 : 1)) {
       const auto bytes = static_cast<int>(byte_size(reduce.dtype, is_vector_[at] ? lanes() : 1));
       shared_bytes_ = std::max(shared_bytes_, schedule_.threads * bytes);
     }
@@ -301,11 +306,12 @@ class Emitter {
     const Dim length = region_.row_size();
     if (schedule_.held_steps) {
       out_.open(format("FERRULE_UNROLL for (int step = 0; step < {}; ++step)", *schedule_.held_steps));
-      out_.line("const Index position = step * {} + Row::member();", schedule_.team);
-      if (!known_multiple(length, schedule_.team)) out_.line("if (position >= {}) continue;", text(length));
+      out_.line("const Index position = step * {} + Row::member();", schedule_.members());
+      if (!known_multiple(length, schedule_.members()))
+        out_.line("if (position >= {}) continue;", text(length));
     } else {
       out_.open(format("for (Index position = Row::member(); position < {}; position += {})", text(length),
-                       schedule_.team));
+                       schedule_.members()));
     }
     emit_variables(region_.row);
     for (const int at : contents) emit_instruction(at);

@@ -5,8 +5,8 @@
 namespace ferrule::cuda {
 
 /// A region as a kernel. Its parameter is a list of 8-byte words: the addresses of the slots in `inputs`
-/// and `outputs` and of the fault, then the values of `sizes`. Static sizes are part of the text; users'
-/// names never are.
+/// and `outputs` and of the fault, the overlap, then the values of `sizes`. Static sizes are part of the
+/// text; users' names never are.
 struct RegionSource {
   KernelSource source;
   std::vector<int> inputs, outputs;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/format.hpp"
+
 namespace ferrule::cuda {
 namespace {
 
@@ -10,6 +12,7 @@ namespace {
 constexpr int lane_id = 1 << 20;
 /// Values of one row that a thread keeps, for each tensor.
 constexpr int64_t most_held = 32;
+constexpr int64_t largest_cluster = 8;
 
 bool is_access(const Instruction& instruction) {
   return instruction.code == Code::Load || instruction.code == Code::Store;
@@ -58,8 +61,70 @@ void vectorize(Schedule& schedule, Dim& variable) {
   }
 }
 
-int power_of_two_from(int64_t count, int limit) {
+int power_of_two_from(int64_t count, int64_t limit) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp<int64_t>(count, 1, limit))));
+}
+
+/// The variable along which a load lies that is scattered along the innermost one.
+std::optional<size_t> transposed_variable(const Region& region, Dim lane) {
+  const Dim innermost = lane == 0 ? region.outer.back() : lane;
+  for (const Instruction& load : region.body) {
+    if (load.code != Code::Load) continue;
+    const std::optional<Dim> stride = linear_coefficient(load.index, innermost);
+    if (!stride || byte_size(load.dtype, std::abs(typical(*stride))) < 32) continue;
+    for (size_t at = 0; at + 1 < region.outer.size(); ++at) {
+      if (linear_coefficient(load.index, region.outer[at]) == 1) return at;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Makes the outer space count patches, then the warps in one, then their threads. A patch that passes the
+/// edge repeats the last point.
+void cut_into_patches(Schedule& schedule, size_t transposed) {
+  Region& region = schedule.region;
+  const Dim down = region.outer[transposed], across = region.outer.back();
+  if (typical(down.extent()) < 16 || typical(across.extent()) < 4) return;
+  const int64_t stored_bytes = byte_size(region.body.back().dtype, schedule.lanes());
+  const int64_t warp_across = std::clamp<int64_t>(32 / stored_bytes, 2, 8), warp_down = 32 / warp_across;
+  const int64_t warps_down = warp_across == 2 ? 2 : 4, warps_across = schedule.threads / 32 / warps_down;
+
+  region.outer.pop_back();
+  std::erase(region.outer, down);
+  const size_t first = region.outer.size();
+  region.outer.resize(first + 6);
+  const auto cut = [&](Dim variable, int which, int64_t warps, int64_t threads) {
+    Dim position = 0;
+    int place = which;
+    for (const Dim extent : Dims{ceil_div(variable.extent(), warps * threads), warps, threads}) {
+      position = position * extent + (region.outer[first + place] = Dim::index(lane_id + 1 + place, extent));
+      place += 2;
+    }
+    position = min(position, variable.extent() - 1);
+    for (Instruction& instruction : region.body) {
+      instruction.index = substitute(instruction.index, variable, position);
+      for (Dim& guard : instruction.guards) guard = substitute(guard, variable, position);
+    }
+  };
+  cut(down, 0, warps_down, warp_down);
+  cut(across, 1, warps_across, warp_across);
+  std::erase(region.outer, Dim(0));
+  schedule.has_patches = true;
+}
+
+bool is_read_again(const Region& region) { return region.varies_with(region.row).back(); }
+
+/// Enough to fill the card, or to keep in registers a row that would otherwise be read again.
+int blocks_for_a_row(const Schedule& schedule, int64_t most_steps, const GpuProperties& gpu) {
+  const Region& region = schedule.region;
+  const int64_t steps = typical(ceil_div(region.row_size(), schedule.team));
+  if (gpu.architecture < 90 || steps <= most_steps) return 1;
+  const int64_t blocks =
+      std::max<int64_t>(typical(ceil_div(region.outer_size(), schedule.teams_per_block())), 1);
+  const int64_t to_hold = (steps + most_steps - 1) / most_steps;
+  const int64_t wanted = std::max(is_read_again(region) && to_hold <= largest_cluster ? to_hold : 1,
+                                  std::min(2 * gpu.multiprocessors / blocks, steps / 2));
+  return power_of_two_from(wanted, largest_cluster);
 }
 
 }  // namespace
@@ -86,13 +151,24 @@ Schedule schedule(const Region& region, const GpuProperties& gpu) {
     result.team = power_of_two_from(std::min(to_fill_the_card, length / 8), 32);
     result.threads = 256;
   }
-  if (const auto exact = result.region.row_size().constant()) {
-    const int64_t steps = (*exact + result.team - 1) / result.team;
-    // Across rows the limit takes in a 3 x 3 window, whose loads are then all in flight at once.
-    if (steps > 0 && steps <= std::max<int64_t>(most_steps, result.along_row ? 0 : 9))
-      result.held_steps = steps;
+  // Across rows the limit takes in a 3 x 3 window, whose loads are then all in flight at once.
+  const int64_t most_steps_held = std::max<int64_t>(most_steps, result.along_row ? 0 : 9);
+  result.cluster = blocks_for_a_row(result, most_steps_held, gpu);
+  if (const auto steps = ceil_div(result.region.row_size(), result.members()).constant()) {
+    if (*steps > 0 && *steps <= most_steps_held) result.held_steps = *steps;
+  }
+  if (region.row.empty() && !result.region.outer.empty()) {
+    if (const auto transposed = transposed_variable(result.region, result.lane))
+      cut_into_patches(result, *transposed);
   }
   return result;
+}
+
+std::string to_string(const Schedule& schedule) {
+  std::string text = format("{} lanes{}", schedule.lanes(), schedule.has_patches ? " in patches" : "");
+  if (!schedule.region.row.empty())
+    text += format(" {} rows, teams of {}", schedule.along_row ? "along" : "across", schedule.team);
+  return schedule.cluster > 1 ? format("{} in each of {} blocks", text, schedule.cluster) : text;
 }
 
 }  // namespace ferrule::cuda

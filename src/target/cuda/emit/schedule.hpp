@@ -3,7 +3,8 @@
 // A thread works on `lanes` neighbouring points at once, so that its loads are 16 bytes wide. A team of
 // threads shares each row. If the row is what lies contiguous in memory, as in a softmax, lanes and
 // neighbouring threads run along it. Otherwise, as in channels-last pooling, they run across rows, and each
-// thread walks its own.
+// thread walks its own. A long row is shared among the blocks of a cluster. In a transposition, each block
+// takes a patch, so that loads and stores both use whole sectors.
 #pragma once
 
 #include "region/region.hpp"
@@ -18,15 +19,21 @@ struct Schedule {
   Dim lane = 0;
   bool along_row = false;
   int threads = 0;
-  int team = 1;
+  /// The threads of one block that share a row, and the blocks that do.
+  int team = 1, cluster = 1;
+  bool has_patches = false;
   /// How many points of the row each thread visits, if they are few enough for their values to stay in
   /// registers.
   std::optional<int> held_steps = std::nullopt;
 
   int lanes() const { return static_cast<int>(lane.extent().value()); }
   int teams_per_block() const { return threads / team; }
+  int members() const { return team * cluster; }
 };
 
 Schedule schedule(const Region& region, const GpuProperties& gpu);
+
+/// "8 lanes along rows, teams of 128".
+std::string to_string(const Schedule& schedule);
 
 }  // namespace ferrule::cuda

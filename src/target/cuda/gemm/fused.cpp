@@ -12,41 +12,14 @@ namespace {
 
 constexpr Unsuited cannot_fuse = {"cannot fuse this epilogue"};
 
-/// The axes that move the access must be neighbours, and evenly spaced.
-Access access_of(const Instruction& instruction, Dims rows, int64_t columns, int64_t lanes) {
-  if (!instruction.guards.empty()) throw cannot_fuse;
-  Access access = {.slot = instruction.slot, .dtype = instruction.dtype, .offset = instruction.index};
-  const auto take_stride = [&](Dim variable) {
-    const std::optional<Dim> stride = linear_coefficient(access.offset, variable);
-    if (!stride) throw cannot_fuse;
-    access.offset = access.offset - *stride * variable;
-    return *stride;
-  };
-  Dim along = 1;
-  if (columns > 1) along = take_stride(rows.back()), rows.pop_back();
-  if (along != 0 && along != 1) throw cannot_fuse;
-
-  Dim count = 1;
-  for (auto variable = rows.rbegin(); variable != rows.rend(); ++variable) {
-    const Dim stride = take_stride(*variable);
-    if (stride == 0) {
-      if (count == 1) access.repeats *= variable->extent();
-      if (count != 1) access.period = count;
-      continue;
-    }
-    if (count == 1) access.pitch = stride;
-    if (access.period != 0 || stride != access.pitch * count) throw cannot_fuse;
-    count *= variable->extent();
-  }
-  if (count == 1) access.repeats = 1;
-  if (std::ranges::any_of(variables_of(access.offset + access.pitch), &Dim::is_index)) throw cannot_fuse;
-
+Access access_of(const Region& region, const Instruction& instruction, int64_t columns, int64_t lanes) {
+  const std::optional<RowAccess> access = row_access(region, instruction, columns);
+  if (!access) throw cannot_fuse;
   const bool is_aligned =
-      columns % lanes == 0 && known_multiple(access.offset, lanes) && known_multiple(access.pitch, lanes);
-  access.lanes = along == 0   ? Access::Lanes::Same
-                 : is_aligned ? Access::Lanes::Aligned
-                              : Access::Lanes::Unaligned;
-  return access;
+      columns % lanes == 0 && known_multiple(access->offset, lanes) && known_multiple(access->pitch, lanes);
+  return {*access, !access->is_along_row ? Access::Lanes::Same
+                   : is_aligned          ? Access::Lanes::Aligned
+                                         : Access::Lanes::Unaligned};
 }
 
 }  // namespace
@@ -64,7 +37,7 @@ int64_t Fused::loaded_bytes() const {
 
 Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int first_operand,
                      bool fast_math) {
-  Fused fused = {.store = access_of(region.body.back(), region.outer, columns, lanes)};
+  Fused fused = {.store = access_of(region, region.body.back(), columns, lanes)};
   if (fused.store.lanes == Access::Lanes::Same || fused.store.repeats != 1 || fused.store.period != 0)
     throw cannot_fuse;
   const bool may_be_coarse = fast_math && is_narrow_float(fused.store.dtype);
@@ -76,7 +49,7 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
   const auto fetch = [&](const Instruction& load) {
     const size_t number = fused.loads.size();
     if (first_operand + number == device::GemmParams::most_operands) throw cannot_fuse;
-    const Access& access = fused.loads.emplace_back(access_of(load, region.outer, columns, lanes));
+    const Access& access = fused.loads.emplace_back(access_of(region, load, columns, lanes));
     const std::string type = format("{}, {}", name_of(load.dtype), lanes);
     const bool by_row = access.pitch != 0;
     fields.at(by_row ? 1 : 0) += format("Words<{}> x{}; ", type, number);

@@ -3,18 +3,13 @@
 #pragma once
 
 #include "target/cuda/gemm/geometry.hpp"
+#include "tune/row_access.hpp"
 
 namespace ferrule::cuda::gemm {
 
-/// A load or the store: row `row / repeats % period` of a matrix, in elements.
-struct Access {
+struct Access : RowAccess {
   enum class Lanes { Same, Aligned, Unaligned };
 
-  int slot = 0;
-  DType dtype = DType::F32;
-  Dim offset = 0, pitch = 0, repeats = 1;
-  /// 0 if the rows do not start again.
-  Dim period = 0;
   Lanes lanes = Lanes::Aligned;
 
   std::string lanes_text() const;

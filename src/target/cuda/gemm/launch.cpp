@@ -26,6 +26,7 @@ struct GemmLaunch final : Launch {
     p.a = gpu.encode(a);
     p.b = static_cast<const char*>(arguments.inputs[1]);
     p.out = out.in(arguments.outputs);
+    p.overlap = static_cast<int>(arguments.overlap);
     for (size_t i = 0; i < operands.size(); ++i) p.operands[i].data = operands[i].in(arguments.inputs);
     const LaunchShape shape = {.grid = {static_cast<unsigned>(layout.blocks), 1, 1},
                                .threads = static_cast<unsigned>(layout.tiling.shape.threads()),
@@ -37,6 +38,7 @@ struct GemmLaunch final : Launch {
   std::optional<Packing> packing(int input) const override {
     return input == 1 ? std::optional(pack_weights(sizes, layout.groups_in_block)) : std::nullopt;
   }
+  bool can_overlap() const override { return true; }
   bool uses_tf32() const override { return sizes.dtype == DType::F32; }
   std::string detail() const override { return to_string(layout.tiling); }
 

@@ -1,5 +1,7 @@
 #include "target/cuda/gemm/packing.hpp"
 
+#include "target/cuda/kernels/tensor_map.cuh"
+
 #include <algorithm>
 #include <cstring>
 
@@ -9,7 +11,7 @@
 namespace ferrule::cuda::gemm {
 namespace {
 
-constexpr int64_t row_bytes = 128;
+constexpr int64_t row_bytes = device::row_bytes;
 
 uint16_t for_tensor_cores(uint16_t bits) { return bits; }
 

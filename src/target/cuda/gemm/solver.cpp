@@ -33,9 +33,15 @@ std::vector<Rated> rate_all(const Sizes& sizes, const Work& work, const GpuPrope
   return rate(tilings_for(sizes), sizes, work, gpu);
 }
 
+Sizes typical_sizes(const Geometry<Dim>& geometry) {
+  const Dim fewest = min(geometry.images, min(geometry.x.results, geometry.y.results));
+  if (typical_where(fewest, fewest) <= 0) return sizes_of(geometry, typical);
+  return sizes_of(geometry, [&](Dim size) { return typical_where(fewest, size); });
+}
+
 /// The typical sizes, and if the rows are open, a ladder of their counts.
 std::vector<Sizes> sizes_to_plan_for(const Geometry<Dim>& geometry) {
-  const Sizes usual = sizes_of(geometry, typical);
+  const Sizes usual = typical_sizes(geometry);
   std::vector<Sizes> all = {usual};
   const auto [fewest, most] = geometry.rows().bounds();
   // Groups are packed for one width of tile, and there is to be one copy of the weights.
@@ -79,9 +85,7 @@ class GemmKernel final : public Kernel {
     const Sizes sizes = sizes_of(work_.geometry, [&](Dim size) { return size.evaluate(bindings); });
     const std::vector<Rated> rated = rate(tilings_, sizes, work_, gpu_.properties());
     if (rated.empty()) throw Declined("no tiling fits these sizes");
-    Layout layout = rated[0].layout;
-    if (getenv("X_SPREAD") && layout.blocks <= 132 && rated[0].ms * 1000 > atof(getenv("X_SPREAD")))
-      layout.shared_bytes = std::max(layout.shared_bytes, 115 << 10);
+    const Layout& layout = rated[0].layout;
     return make_launch(gpu_, function_of(layout.tiling), work_, layout, bindings);
   }
 
@@ -110,7 +114,7 @@ class GemmSolver final : public Solver {
     if (!convolves_ && !product_in(problem)) return "not a matrix product";
     try {
       const Work work(problem);
-      if (work.geometry.groups > 1 && tilings_for(sizes_of(work.geometry, typical)).empty())
+      if (work.geometry.groups > 1 && tilings_for(typical_sizes(work.geometry)).empty())
         return "no tile suits its groups";
     } catch (const Unsuited& unsuited) {
       return unsuited.reason;
@@ -139,7 +143,7 @@ class GemmSolver final : public Solver {
  private:
   std::vector<Rated> rated(const Problem& problem) const {
     const Work work(problem);
-    return rate_all(sizes_of(work.geometry, typical), work, gpu_.properties());
+    return rate_all(typical_sizes(work.geometry), work, gpu_.properties());
   }
 
   Gpu& gpu_;

@@ -14,9 +14,9 @@ namespace {
 using device::Divisor;
 using device::GemmParams;
 using device::GemmShape;
+using device::row_bytes;
 using device::Sharing;
 
-constexpr int row_bytes = 128;
 /// Weights of up to this size stay in the L2 cache while the rows pass through it.
 constexpr int64_t cached_weight_bytes = 12 << 20;
 

@@ -7,6 +7,9 @@ Work::Work(const Problem& problem) : geometry(geometry_of(problem)) {
   epilogue = describe_fused(product != nullptr ? product->epilogue : conv_in(problem)->epilogue,
                             geometry.columns / geometry.parts, geometry.lanes(), 0, problem.fast_math);
   if (const auto* prepared = problem.as<PreparedConvProblem>()) {
+    // It would turn the zeros that fill a partial vector into anything, NaN included.
+    if (geometry.channels % geometry.lanes() != 0)
+      throw Unsuited{"a prologue needs whole vectors of channels"};
     prologue = describe_fused(prepared->prologue, geometry.channels, geometry.lanes(),
                               static_cast<int>(epilogue.loads.size()), problem.fast_math);
   }

@@ -73,7 +73,7 @@ class Gemm {
   explicit FERRULE_DEVICE Gemm(const GemmParams& params) : p(params) {}
 
   FERRULE_DEVICE void run() {
-    allow_next_kernel();
+    wave().start();
     initialize_barriers();
     const int warp = warp_index();
     if (warp < Shape.consumer_warps()) {
@@ -82,11 +82,13 @@ class Gemm {
     } else {
       if constexpr (Shape.moves_registers()) lower_registers<40>();
       if (warp == Shape.consumer_warps() && elect_one()) copy_a();
-      if (warp == Shape.consumer_warps() + 1 && elect_one()) copy_b();
+      if (warp == Shape.consumer_warps() + 1 && elect_one()) copy_b(), wave().finish();
     }
   }
 
  private:
+  FERRULE_DEVICE Wave wave() const { return {p.overlap}; }
+
   // Shared memory.
 
   static FERRULE_DEVICE Barrier a_full() { return {shared_start()}; }
@@ -148,7 +150,7 @@ class Gemm {
       const int first_tap = first_copy() / p.chunks;
       int at = first_copy() % p.chunks, tap_x = first_tap % p.x.copied_taps,
           tap_y = first_tap / p.x.copied_taps;
-      if (index == first_tile()) wait_for_previous_kernel();
+      if (index == first_tile()) wave().wait_for_inputs();
       for (int copy = first_copy(); copy < end_copy(); ++copy, ring.advance(p.a_slots.value)) {
         const Barrier full = a_full()[ring.slot];
         const int channel = first_channel + at * chunk;
@@ -239,7 +241,7 @@ class Gemm {
           by_row[unit % Ahead][i] =
               Epilogue::by_row(p, max(rows[i], 0), column + unit * unit_columns, p.columns);
       };
-      if (index == own_first) wait_for_previous_kernel();
+      if (index == own_first) wave().wait_for_inputs();
       FERRULE_UNROLL
       for (int unit = 0; unit < Ahead; ++unit) fetch(unit);
 

@@ -97,6 +97,7 @@ struct GemmParams {
   bool keeps_b;
   bool reuses_slots, inbox_overlaps_slots;
   int inbox, scratch;
+  int overlap;
 
   GemmOperand operands[most_operands];
 };

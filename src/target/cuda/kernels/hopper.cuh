@@ -11,8 +11,6 @@ namespace ferrule::device {
 using Shared = u32;
 
 constexpr int group_size = 4 * warp_size;
-/// The copy engine and the matrix units agree on rows of this many bytes.
-constexpr int row_bytes = 128;
 
 /// Where the byte of this address really lies: the 16-byte pieces of a row trade places, so that those of
 /// eight rows fall in different banks.

@@ -76,6 +76,26 @@ FERRULE_DEVICE void allow_next_kernel() {
 #endif
 }
 
+/// In place of that wait, for a kernel that started after its inputs were written: drops stale cache lines.
+FERRULE_DEVICE void see_earlier_writes() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.acquire.gpu;" ::: "memory");
+#endif
+}
+
+// From sm_90 on.
+
+/// Waits for all the cluster's threads, and sees what they wrote.
+FERRULE_DEVICE void meet_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+/// The same place in the shared memory of any block of the cluster.
+template <class T>
+FERRULE_DEVICE const T* in_other_block(const T* place, int rank) {
+  asm("mapa.u64 %0, %0, %1;" : "+l"(place) : "r"(rank));
+  return place;
+}
+
 // One instruction each, good to about 22 bits (fast_tanh to 11). All but fast_tanh flush subnormals to zero.
 #define FERRULE_APPROXIMATE(name, instruction)      \
   FERRULE_DEVICE f32 name(f32 x) {                  \

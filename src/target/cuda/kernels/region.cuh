@@ -11,6 +11,25 @@ struct Fault {
   i32 raised;
 };
 
+/// A kernel's part in its wave, as `Overlap` in device/device.hpp describes it.
+struct Wave {
+  static constexpr int leads = 1, follows = 2;
+  int overlap;
+
+  FERRULE_DEVICE void start() const {
+    if (overlap != leads) allow_next_kernel();
+  }
+  FERRULE_DEVICE void wait_for_inputs() const {
+    if (overlap == follows) return see_earlier_writes();
+    wait_for_previous_kernel();
+    if (overlap == leads) allow_next_kernel();
+  }
+  /// Whoever waits for this kernel then waits for the whole wave.
+  FERRULE_DEVICE void finish() const {
+    if (overlap == follows && block_index() == block_count() - 1) wait_for_previous_kernel();
+  }
+};
+
 /// Index arithmetic at one width. An unsigned division is the quicker one, so `quotient` is used where the
 /// signs are known.
 template <class Index>
@@ -101,14 +120,18 @@ FERRULE_DEVICE T across_lanes(Vec<T, N> x, Combine combine) {
   return x[0];
 }
 
-/// The `Size` threads of a block that share one row, `Stride` threads apart. All are powers of two.
-template <int Threads, int Size, int Stride>
+/// The threads that share one row: in each of a cluster's `Blocks` blocks, `Size` that are `Stride` apart.
+/// All are powers of two.
+template <int Threads, int Size, int Stride, int Blocks = 1>
 struct Team {
   static constexpr int per_block = Threads / Size;
 
-  /// Which of the block's teams this is, and which of its threads.
+  static FERRULE_DEVICE u32 cluster() { return block_index() / Blocks; }
+  /// Which of the cluster's teams this is, and which of its threads.
   static FERRULE_DEVICE int number() { return Stride == 1 ? thread_index() / Size : thread_index() % Stride; }
-  static FERRULE_DEVICE int member() { return thread_index() / Stride % Size; }
+  static FERRULE_DEVICE int member() {
+    return block_index() % Blocks * Size + thread_index() / Stride % Size;
+  }
 
   /// Gives every member the same combination of all their values. The whole block calls it, and it takes a
   /// value of shared memory for each thread if a team spans warps.
@@ -127,6 +150,15 @@ struct Team {
       FERRULE_UNROLL
       for (int other = step; other < span; other += step) x = combine(x, partial[other]);
       sync_threads();
+    }
+    if constexpr (Blocks > 1) {
+      T* partial = reinterpret_cast<T*>(shared_memory()) + number();
+      if (member() % Size == 0) *partial = x;
+      meet_cluster();
+      x = *in_other_block(partial, 0);
+      FERRULE_UNROLL
+      for (int rank = 1; rank < Blocks; ++rank) x = combine(x, *in_other_block(partial, rank));
+      meet_cluster();
     }
     return x;
   }

@@ -3,6 +3,9 @@
 
 namespace ferrule::device {
 
+/// The copy engine and the matrix units agree on rows of this many bytes.
+constexpr int row_bytes = 128;
+
 /// As the card has encoded it. It must stay in the kernel's parameter.
 struct alignas(64) TensorMap {
   unsigned long long words[16];

@@ -1,5 +1,7 @@
 #include "target/cuda/solvers/own_launch.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 
 namespace ferrule::cuda {
@@ -22,9 +24,14 @@ void OwnLaunch::issue(Queue& queue, const Arguments& arguments) const {
                        : word.source == Word::Source::Workspace ? arguments.workspace
                        : word.source == Word::Source::Fault     ? arguments.fault
                                                                 : nullptr;
-    parameter[i] = reinterpret_cast<intptr_t>(base) + word.value;
+    parameter[i] = word.source == Word::Source::Overlap ? static_cast<int64_t>(arguments.overlap)
+                                                        : reinterpret_cast<intptr_t>(base) + word.value;
   }
   function->launch(queue, shape, std::as_bytes(std::span(parameter).first(words.size())));
+}
+
+bool OwnLaunch::can_overlap() const {
+  return std::ranges::count(words, Word::Source::Overlap, &Word::source) > 0;
 }
 
 OwnLaunch& LaunchSequence::add(std::shared_ptr<const Function> function, int64_t blocks, int threads,

@@ -6,7 +6,7 @@ namespace ferrule::cuda {
 
 /// One 8-byte word of a kernel's parameter: a number, or an address that is known only when it is issued.
 struct Word {
-  enum class Source { Number, Input, Output, Workspace, Fault };
+  enum class Source { Number, Input, Output, Workspace, Fault, Overlap };
   Source source = Source::Number;
   /// The number's bits, or an offset in bytes.
   int64_t value = 0;
@@ -16,6 +16,7 @@ struct Word {
   static Word input(int slot, int64_t offset = 0) { return {Source::Input, offset, slot}; }
   static Word output(int slot) { return {Source::Output, 0, slot}; }
   static Word fault() { return {Source::Fault}; }
+  static Word overlap() { return {Source::Overlap}; }
 };
 
 /// A launch of one of our own kernels.
@@ -26,6 +27,7 @@ struct OwnLaunch final : Launch {
   OwnLaunch(std::shared_ptr<const Function> function, int64_t blocks, int threads, int shared_bytes);
 
   void issue(Queue& queue, const Arguments& arguments) const override;
+  bool can_overlap() const override;
   bool uses_tf32() const override { return rounds_to_tf32; }
   std::string detail() const override { return description; }
 

@@ -69,6 +69,11 @@ class RecurrenceSolver final : public Solver {
     if (plain->inputs[0].dtype == DType::F64) return "sums in f32";
     if (plain->inputs[1].shape[1].constant().value_or(0) < 2 || !Division(*plain).fits())
       return "needs weights that fit the registers of a cluster";
+    // Each sequence takes a cluster, so past a few rounds of the card one product for each time is quicker.
+    constexpr int most_rounds = 8;
+    if (known_lt(int64_t{most_rounds} * gpu_.properties().multiprocessors,
+                 plain->inputs[0].shape[1] * Division(*plain).blocks))
+      return "too many sequences";
     return std::nullopt;
   }
 

@@ -33,14 +33,13 @@ class Variant {
   Variant(Gpu& gpu, const Schedule& schedule, bool is_64_bit)
       : emitted_(emit_region(schedule, is_64_bit)),
         function_(gpu.request(emitted_.source)),
-        steps_(ceil_div(schedule.region.row_size(), schedule.team)),
+        steps_(ceil_div(schedule.region.row_size(), schedule.members())),
+        cluster_(schedule.cluster),
         few_blocks_(2 * gpu.properties().multiprocessors),
-        description_(schedule.region.row.empty()
-                         ? format("{} lanes", schedule.lanes())
-                         : format("{} lanes {} rows, teams of {}", schedule.lanes(),
-                                  schedule.along_row ? "along" : "across", schedule.team)) {
+        description_(to_string(schedule)) {
     if (is_64_bit) description_ += ", 64-bit indices";
-    if (emitted_.inputs.size() + emitted_.outputs.size() + emitted_.sizes.size() >= OwnLaunch::most_words) {
+    if (emitted_.inputs.size() + emitted_.outputs.size() + emitted_.sizes.size() + 2 >
+        OwnLaunch::most_words) {
       fail("a step reads {} tensors, more than one GPU kernel can be given", emitted_.inputs.size());
     }
   }
@@ -51,8 +50,10 @@ class Variant {
     for (const int slot : emitted_.inputs) launch->words.push_back(Word::input(slot));
     for (const int slot : emitted_.outputs) launch->words.push_back(Word::output(slot));
     launch->words.push_back(Word::fault());
+    launch->words.push_back(Word::overlap());
     for (const Dim size : emitted_.sizes) launch->words.push_back(Word::number(size.evaluate(bindings)));
     launch->description = description_;
+    launch->shape.cluster = cluster_;
     constexpr int long_row = 8;
     launch->shape.may_start_early =
         steps_.evaluate(bindings) < long_row || launch->shape.grid[0] > few_blocks_;
@@ -64,6 +65,7 @@ class Variant {
   std::shared_ptr<const Function> function_;
   /// Of each thread along its row.
   Dim steps_;
+  unsigned cluster_;
   int64_t few_blocks_;
   std::string description_;
 };

@@ -101,6 +101,14 @@ inline void thread_fence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 inline void wait_for_previous_kernel() { emulated::running->has_waited_for_previous_kernel = true; }
 inline void allow_next_kernel() {}
+inline void see_earlier_writes() {}
+
+inline void meet_cluster() { emulated::running->sync(emulated::Scope::Cluster); }
+template <class T>
+const T* in_other_block(const T* place, int rank) {
+  const auto offset = unsigned(reinterpret_cast<const char*>(place) - shared_memory());
+  return reinterpret_cast<const T*>(emulated::running->shared_of(rank, offset, sizeof(T)));
+}
 
 inline f32 fast_exp2(f32 x) { return emulated::flushed(exp2f(x)); }
 inline f32 fast_log2(f32 x) { return log2f(emulated::flushed(x)); }
