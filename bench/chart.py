@@ -17,7 +17,7 @@ def text(x: float, y: float, words: str, anchor: str, weight: str = "normal") ->
 def draw(panels: Mapping[str, Speeds]) -> str:
     """`panels` maps a title to speeds by name. They share one scale."""
     doublings = [math.log2(speed) for speeds in panels.values() for speed in speeds.values()]
-    low, high = min(0, *doublings), max(1, *doublings)
+    low, high = min([0, *doublings]), max([1, *doublings])
 
     def x_of(speed: float) -> float:
         return (

@@ -22,7 +22,7 @@ meaning of each figure. Other pages measure [tuning](tuning.md#what-it-gains),
 [the convolution search](conv.md#speed) and [open shapes](shapes.md#speed).
 
 ![The speed of each row over its peer's](performance.svg)"""
-UNSEEN = {row.name for row in GROUPS["unseen"]}
+UNSEEN = {row.name for row in GROUPS["unseen"] + GROUPS["cpu-unseen"]}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ SECTIONS = [
     Section(
         "h100.json",
         "H100",
-        "ferrule-bench run --gpu table --check-only unet bert_large",
+        "ferrule-bench run --gpu table unseen --check-only unet bert_large",
         "torch.compile",
         "The peer is `torch.compile` with frozen channels-last weights, cuDNN's search and TF32, "
         "replayed as a CUDA graph.",
@@ -46,9 +46,10 @@ SECTIONS = [
     Section(
         "cpu.json",
         "CPU",
-        "ferrule-bench run --cpu",
-        "ONNX Runtime or TensorFlow",
-        "Each fp32 network runs once, at batch 1, beside ONNX Runtime, or TensorFlow for a frozen graph.",
+        "ferrule-bench run --cpu cpu-table cpu-unseen",
+        "the faster peer",
+        "Each fp32 network runs once, at batch 1. The peer is the faster of OpenVINO and ONNX Runtime, "
+        "or of OpenVINO and TensorFlow for a frozen graph.",
     ),
 ]
 
@@ -118,15 +119,16 @@ def remarks(rows: list[RowResult]) -> str:
 def section_parts(section: Section, results: Results) -> list[str]:
     zoo = [row for row in results.rows if row.name not in UNSEEN]
     unseen = [row for row in results.rows if row.name in UNSEEN]
+    peers = [peer for row in zoo if row.peer for peer in [row.peer, *row.other_peers]]
     setting = paragraph(
         f"`{section.command}`, on {escaped(results.device)}.",
         section.how,
         f"Versions: {versions(row.versions for row in zoo)}.",
-        f"The peers': {versions(row.peer.versions for row in zoo if row.peer)}.",
+        f"The peers': {versions(peer.versions for peer in peers)}.",
     )
     parts = [f"## {section.title}", setting, summary(zoo), figures(zoo), remarks(zoo)]
     if unseen:
-        opening = "The group `unseen` has models whose problems are not in the shipped database."
+        opening = "These models are outside the zoo, and their problems are not in the shipped database."
         parts += [paragraph(opening, summary(unseen)), figures(unseen), remarks(unseen)]
     return list(filter(None, parts))
 

@@ -104,10 +104,10 @@ class Machine:
                 raise RowError(f"{what} took more than {timeout_s:g} s")
 
     @contextlib.contextmanager
-    def alone(self, but: Process | None = None) -> Iterator[None]:
+    def alone(self, *but: Process) -> Iterator[None]:
         """Gives this thread the device and the cores."""
         with locked(self.device_lock), self.pause:
-            others = self.children - {but}
+            others = self.children.difference(but)
             try:
                 for process in others:
                     signal_group(process, signal.SIGSTOP)

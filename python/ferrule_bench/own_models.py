@@ -48,8 +48,20 @@ def declared_input(line: str, choices: Choices) -> Input:
     return Input(name, shape, dtype, "normal" if dtype.startswith("float") else "ids")
 
 
+def check_dimensions(lines: list[str], choices: Choices) -> None:
+    """A size that the model ignored would make the rate wrong."""
+    sizes = [line.rpartition(": ")[2].removesuffix("]").partition("[")[2].split(", ") for line in lines]
+    open_sizes = {size for some in sizes for size in some if size and not size.isdecimal()}
+    if unknown := choices.dimensions.keys() - open_sizes:
+        raise RowError(f"--dim: the model has no open dimension {min(unknown)}; it has {sorted(open_sizes)}")
+    is_fixed_so = any(some[0] == str(choices.batch) for some in sizes)
+    if choices.batch > 1 and not open_sizes - choices.dimensions.keys() and not is_fixed_so:
+        raise RowError(f"--batch {choices.batch}: the model has no open dimension left for it")
+
+
 def declared_inputs(model: Path, ferrule: Ferrule, choices: Choices) -> tuple[Input, ...]:
     lines = ferrule.call("params", str(model)).stdout.splitlines()
+    check_dimensions(lines, choices)
     inputs = tuple(declared_input(line, choices) for line in lines)
     names = [spec.name for spec in inputs]
     if unknown := choices.input_files.keys() - names:
@@ -66,4 +78,5 @@ def own_case(name: str, ferrule: Ferrule, choices: Choices) -> Case:
     precision = "fp16" if choices.in_fp16 or any(spec.dtype == "float16" for spec in inputs) else "fp32"
     flags = ("--fp16",) if choices.in_fp16 else ()
     files = choices.input_files
+    name += "".join(f" {dimension}={size}" for dimension, size in sorted(choices.dimensions.items()))
     return Case(name, model, inputs, choices.batch, precision, flags, input_files=files, problem=problem)

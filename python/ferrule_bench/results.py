@@ -46,6 +46,7 @@ class RowResult:
     versions: dict[str, str] = field(default_factory=dict)
     timing: Timing | None = None
     peer: PeerResult | None = None
+    other_peers: list[PeerResult] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     compile_s: float | None = None
     warm_compile_s: float | None = None

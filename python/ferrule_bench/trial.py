@@ -16,11 +16,13 @@ from ferrule_bench.generate import InputSet
 from ferrule_bench.machine import Machine
 from ferrule_bench.metric import bound_from
 from ferrule_bench.peers.peer import Job
-from ferrule_bench.peers.process import PeerProcess, start_peer, usual_peer
-from ferrule_bench.results import RowResult, Step
+from ferrule_bench.peers.process import PeerProcess, rival_of, start_peer, usual_peer
+from ferrule_bench.results import PeerResult, RowResult, Step
 from ferrule_bench.timing import NOISE_LIMIT, Timing, iterations_for
 
 RERUNS = 2
+#: A rival that is further from the reference computes something else, and its time does not count.
+RIVAL_BOUND = 1e-3
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,15 @@ def describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error}\n{''.join(traceback.format_tb(error.__traceback__))}"
 
 
+def fastest_first(results: list[PeerResult]) -> list[PeerResult]:
+    """The first of `results` is the reference's own."""
+
+    def is_wrong(result: PeerResult) -> bool:
+        return result is not results[0] and (result.error is None or result.error > RIVAL_BOUND)
+
+    return sorted(results, key=lambda result: (is_wrong(result), result.timing.median_ms))
+
+
 def blank_result(name: str, batch: int, precision: str) -> RowResult:
     return RowResult(name, batch, precision, date=datetime.datetime.now(datetime.UTC).date().isoformat())
 
@@ -90,6 +101,8 @@ class Trial:
     is_timed: bool
     note_progress: Callable[[str], None]
     peer: PeerProcess | None = None
+    #: The peer and its rival, once they have compiled.
+    timed_peers: list[PeerProcess] = field(default_factory=list)
     pytorch_errors: dict[InputSet, list[float]] = field(default_factory=dict)
 
     @property
@@ -105,13 +118,16 @@ class Trial:
                 return
             if self.peer:
                 self.peer.call("compile")
+                self.timed_peers.append(self.peer)
+                self.start_rival(stack, self.peer.job)
                 self.note_progress("the peer has compiled")
-            with self.machine.alone(but=self.peer.process if self.peer else None):
+            with self.machine.alone(*(peer.process for peer in self.timed_peers)):
                 self.note_progress("timing")
-                peer_timing = self.time_in_turns()
-            peer_result = self.peer.call("result", peer_timing) if self.peer else None
+                timings = self.time_in_turns()
+            results = [peer.call("result", t) for peer, t in zip(self.timed_peers, timings, strict=True)]
             for side in self.sides:
-                side.result.peer = peer_result
+                if results:
+                    side.result.peer, *side.result.other_peers = fastest_first(results)
                 with side.catching():
                     self.check_timed_run(side)
 
@@ -123,6 +139,18 @@ class Trial:
         self.peer.call("save_references")
         self.pytorch_errors = self.peer.call("own_errors")
         self.note_progress("the references are ready")
+
+    def start_rival(self, stack: contextlib.ExitStack, job: Job) -> None:
+        module = rival_of(self.case, self.method.target) if self.method.peer == "usual" else None
+        if not module:
+            return
+        try:
+            rival = stack.enter_context(start_peer(module, job, self.machine, self.method.peer_timeout_s))
+            rival.call("compile")
+            self.timed_peers.append(rival)
+        except RowError as error:
+            for side in self.sides:
+                side.result.note = "; ".join(filter(None, [side.result.note, str(error).partition("\n")[0]]))
 
     def judge(self, name: str, outputs: Outputs, input_set: InputSet, is_strict: bool) -> Check:
         assert self.peer
@@ -164,10 +192,10 @@ class Trial:
             return iterations_for(probe.report["median_ms"] + 0.01)
         return self.case.iterations_on(self.method.target, self.method.threads)
 
-    def time_in_turns(self) -> Timing | None:
-        """Returns the peer's timing. Each side starts with no compiled kernels."""
+    def time_in_turns(self) -> list[Timing]:
+        """Returns the peers' timings. Each side starts with no compiled kernels."""
         iterations = self.choose_iterations()
-        peer_rounds: list[list[float]] = []
+        peer_rounds: list[list[list[float]]] = [[] for _ in self.timed_peers]
         with tempfile.TemporaryDirectory() as caches:
             for turn in range(self.method.rounds + RERUNS):
                 working = [(n, side) for n, side in enumerate(self.sides) if len(side.rounds) == turn]
@@ -179,6 +207,6 @@ class Trial:
                     ferrule = side.ferrule.with_variables(FERRULE_CACHE_DIR=f"{caches}/{number}", **cold)
                     with side.catching():
                         side.add_round(ferrule.perf(self.case, iterations))
-                if self.peer:
-                    peer_rounds.append(self.peer.call("time", iterations))
-        return Timing.of(peer_rounds, self.case.batch) if peer_rounds else None
+                for peer, rounds in zip(self.timed_peers, peer_rounds, strict=True):
+                    rounds.append(peer.call("time", iterations))
+        return [Timing.of(rounds, self.case.batch) for rounds in peer_rounds]

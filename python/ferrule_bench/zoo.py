@@ -172,10 +172,10 @@ ROWS = {row.name: row for row in TABLE + ACCURACY_ONLY + FOR_DEVELOPERS}
 
 
 def timm_row(name: str) -> Row:
-    match = re.fullmatch(r"timm:(\w[\w.]*):([1-9]\d*)", name, re.ASCII)
+    match = re.fullmatch(r"timm:(\w[\w.]*):([1-9]\d*)(:fp32)?", name, re.ASCII)
     if not match:
-        raise UsageError(f"{name} is not of the form timm:MODEL:BATCH, such as timm:xception41:32")
-    return Row(name, timm(match[1], 224, 10), int(match[2]), "fp16")
+        raise UsageError(f"{name} is not of the form timm:MODEL:BATCH[:fp32], such as timm:xception41:32")
+    return Row(name, timm(match[1], 224, 10), int(match[2]), "fp32" if match[3] else "fp16")
 
 
 def distinct_fp32_models() -> list[Row]:
@@ -189,7 +189,8 @@ GROUPS = {
     "table": TABLE,
     "accuracy": TABLE + ACCURACY_ONLY,
     "cpu-table": distinct_fp32_models(),
-    "unseen": [timm_row(f"timm:{model}:32") for model in UNSEEN],
+    "unseen": [timm_row(f"timm:{model}:8") for model in UNSEEN],
+    "cpu-unseen": [timm_row(f"timm:{model}:1:fp32") for model in UNSEEN],
 }
 
 

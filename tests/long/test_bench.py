@@ -17,7 +17,7 @@ TARGETS = ["--cpu", pytest.param("--gpu", marks=pytest.mark.gpu)]
 
 
 def developers(name, folder, *words):
-    places = [] if name == "conv" else [f"--prepared={PREPARED}", f"--work={folder}"]
+    places = [] if name in ("conv", "bandwidth") else [f"--prepared={PREPARED}", f"--work={folder}"]
     command = [sys.executable, "-m", f"bench.{name}", f"--ferrule={BINARY}", "--rounds=1", f"--out={folder}"]
     subprocess.run([*command, *places, *words], cwd=ROOT, check=True)
     return json.loads((folder / f"{name}.json").read_text())
@@ -82,6 +82,12 @@ def test_convolution_find_beside_pytorch(tmp_path, target):
     for row in rows:
         assert row["accurate"] and row["timed"] > 0 and row["solver"].startswith("Conv")
         assert len(row["ferrule_rounds_ms"]) == len(row["peer_rounds_ms"]) == 2
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_bandwidth_beside_a_copy(tmp_path, target):
+    [row] = developers("bandwidth", tmp_path, "tiny", target)
+    assert row["accurate"] and row["speed"] > 0
 
 
 def test_tuned_beside_untuned(tmp_path):

@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("FERRULE_TEST_BINARY", ROOT / "build/bin/ferrule")).resolve()
 sys.path.insert(0, str(BINARY.parents[1] / "python"))
 sys.path.append(str(ROOT / "python"))  # For ferrule_bench. Last, so that it hides no built package.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports each import over the network.
 CONFIG_HOMES = tempfile.TemporaryDirectory(prefix="ferrule-test-")
 
 

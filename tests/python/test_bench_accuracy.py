@@ -87,3 +87,10 @@ def test_the_users_own_input_and_tolerance_are_used(tmp_path):
     words = [model, "--input", f"x={tmp_path}/x.npy", "--dim=rows=5", "--fp16", "--tolerance=1e-7"]
     text, _ = measure("accuracy", tmp_path, *words, status=1)
     assert "over the bound 1.00e-07" in text
+
+
+def test_a_size_that_the_model_would_ignore_is_refused(tmp_path):
+    model = save_model(tmp_path / "model.onnx")
+    assert "no open dimension rwos" in measure("accuracy", tmp_path, model, "--dim=rwos=5", status=1)[0]
+    text, _ = measure("accuracy", tmp_path, model, "--dim=rows=5", "--batch=8", status=1)
+    assert "rows=5" in text and "no open dimension left" in text

@@ -7,8 +7,9 @@ import pytest
 from ferrule_bench.comparison import compare
 from ferrule_bench.errors import UsageError
 from ferrule_bench.reports import ranking
-from ferrule_bench.results import Results, RowResult, Step
+from ferrule_bench.results import PeerResult, Results, RowResult, Step
 from ferrule_bench.timing import NOISE_LIMIT, Timing
+from ferrule_bench.trial import fastest_first
 from tests.python.bench_support import STORED, altered_build, bench, measure, row, save_model
 
 MERGE, CHECK = ("OK to merge", 0), ("Check results before merge 🔆", 3)
@@ -147,3 +148,12 @@ def test_a_damaged_or_newer_file_is_refused_by_cause(tmp_path, old, new, message
     path.write_text(path.read_text().replace(old, new))
     with pytest.raises(UsageError, match=message):
         Results.load(path)
+
+
+@pytest.mark.parametrize(("error", "first"), [(1e-6, "rival"), (0.1, "usual"), (None, "usual")])
+def test_the_faster_peer_counts_unless_it_is_wrong(error, first):
+    usual, rival = (
+        PeerResult("usual", {}, 0, 0.0, row(rate=100).timing),
+        PeerResult("rival", {}, 0, error, row(rate=200).timing),
+    )
+    assert fastest_first([usual, rival])[0].name == first

@@ -1,5 +1,6 @@
 """`ferrule-bench run`, on small models and without PyTorch. No time is judged."""
 
+import importlib.util
 import sys
 import threading
 import time
@@ -26,11 +27,13 @@ def test_a_row_and_a_file_are_timed_beside_onnx_runtime(tmp_path):
             "95",
             "99",
         }
-        assert each.peer.name == "ONNX Runtime" and each.peer.error < 1e-6
+        peers = {peer.name: peer for peer in [each.peer, *each.other_peers]}
+        assert peers.keys() == {"ONNX Runtime", *["OpenVINO"] * bool(importlib.util.find_spec("openvino"))}
+        assert all(peer.error < 1e-6 for peer in peers.values())
         assert (
             each.versions["commit"] == "abc"
             and each.versions["ferrule"]
-            and each.peer.versions["onnxruntime"]
+            and peers["ONNX Runtime"].versions["onnxruntime"]
         )
         assert min(each.compile_s, each.kernels, each.floor_ms, each.operations, each.bytes_moved) > 0
         assert each.peak_host_bytes > each.weight_bytes > 0
@@ -132,7 +135,7 @@ def becomes(process, states):
 def test_other_children_stand_still_during_a_timing():
     machine = Machine()
     with machine.child(["sleep", "600"], {}) as other, machine.child(["sleep", "600"], {}) as timed:
-        with machine.alone(but=timed):
+        with machine.alone(timed):
             assert becomes(other, "T") and becomes(timed, "S")
         assert becomes(other, "RS")
     assert other.returncode == timed.returncode == -9

@@ -19,7 +19,7 @@ def test_losses_are_shown_and_a_wrong_row_does_not_count(tmp_path):
     rows = [
         row("<win> & co", 400, peer=peer),
         row("loss", 25, peer=peer),
-        row("timm:xception41:32", 300, peer=peer),
+        row("timm:xception41:8", 300, peer=peer),
     ]
     rows.append(dataclasses.replace(rows[0], name="wrong", status="failed", reason="over the bound"))
     Results("gpu", "a card", rows).save(tmp_path / "h100.json")

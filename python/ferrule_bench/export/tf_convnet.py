@@ -7,9 +7,11 @@ from typing import Any, Literal
 import tensorflow as tf
 import torch
 from timm.layers import Conv2dSame
-from timm.layers.pool2d_same import AvgPool2dSame, MaxPool2dSame
+from timm.layers.pool2d_same import MaxPool2dSame
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from ferrule_bench.networks.vision import SameAveragePool
 
 Pair = Sequence[int]
 Padding = Pair | Literal["SAME"]
@@ -126,7 +128,7 @@ def translate(
     translator.twins[example] = image
     with contextlib.ExitStack() as hooks:
         for layer in model.modules():
-            if isinstance(layer, Conv2dSame | MaxPool2dSame | AvgPool2dSame):
+            if isinstance(layer, Conv2dSame | MaxPool2dSame | SameAveragePool):
                 hooks.enter_context(layer.register_forward_pre_hook(translator.enter_layer))
                 hooks.enter_context(layer.register_forward_hook(translator.leave_layer))
         with torch.inference_mode(), translator:  # In this mode operators arrive whole.

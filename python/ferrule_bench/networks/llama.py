@@ -70,7 +70,7 @@ class Llama(nn.Module):
         def attend_to_past(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
             for new in (key, value):
                 present.append(torch.cat([past[len(present)], new], dim=2))
-            return functional.scaled_dot_product_attention(query, *present[-2:], enable_gqa=True)
+            return functional.scaled_dot_product_attention(query, present[-2], present[-1], enable_gqa=True)
 
         attend = attend_to_past if past else attend_causally
         return self.logits(ids, positions, [attend] * len(self.layers)), *present

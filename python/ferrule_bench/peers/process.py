@@ -19,6 +19,7 @@ from ferrule_bench.peers.peer import Job
 PEERS = {
     "pytorch": ("PyTorch", "torch"),
     "onnxruntime": ("ONNX Runtime", "onnxruntime"),
+    "openvino": ("OpenVINO", "openvino"),
     "tensorflow": ("TensorFlow", "tensorflow"),
 }
 
@@ -27,6 +28,12 @@ def usual_peer(case: Case, target: str) -> str:
     if case.network and (target == "gpu" or case.precision == "fp16"):
         return "pytorch"
     return "tensorflow" if case.is_tensorflow else "onnxruntime"
+
+
+def rival_of(case: Case, target: str) -> str | None:
+    """A second peer beside the usual one, if it is installed. Speed is then over the faster of the two."""
+    is_for_it = target == "cpu" and usual_peer(case, target) != "pytorch"
+    return "openvino" if is_for_it and importlib.util.find_spec("openvino") else None
 
 
 @dataclass
@@ -62,6 +69,7 @@ def start_peer(module: str, job: Job, machine: Machine, timeout_s: float) -> Ite
     words, variables = python_command("peers")
     # By default each of PyTorch's processes starts a compiler for every core.
     variables["TORCHINDUCTOR_COMPILE_THREADS"] = str(min(6, len(os.sched_getaffinity(0))))
+    variables["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports each import over the network.
     ours, theirs = multiprocessing.Pipe()
     words += [module, str(theirs.fileno())]
     with (
