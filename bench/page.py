@@ -38,7 +38,7 @@ SECTIONS = [
     Section(
         "h100.json",
         "H100",
-        "ferrule-bench run --gpu table unseen --check-only unet bert_large",
+        "ferrule-bench run --gpu table",
         "torch.compile",
         "The peer is `torch.compile` with frozen channels-last weights, cuDNN's search and TF32, "
         "replayed as a CUDA graph.",
