@@ -166,7 +166,8 @@ class Im2colSolver final : public ProductSolver {
         plain_product(operand_type(conv), conv.conv.groups, pixels, patch, filters, problem.fast_math);
     const Terms terms = sliced_terms(conv, "");
     const int64_t slices = slice_count(terms.slices);
-    const auto patches = static_cast<double>(typical(patch_bytes(conv, terms)) * slices);
+    const double patches =
+        static_cast<double>(typical(patch_bytes(conv, terms))) * static_cast<double>(slices);
     return stages_ms(problem, product, static_cast<int>(3 * slices - 1), patches + byte_count(problem));
   }
 

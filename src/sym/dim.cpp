@@ -227,13 +227,23 @@ int64_t typical(Dim size) {
 }
 
 int64_t typical_where(Dim positive, Dim size) {
-  int64_t middling = 64;
-  const auto within_range = [&](Dim symbol) -> Dim {
-    return std::clamp(middling, symbol.bounds().min, symbol.bounds().max);
+  // Nothing if it overflows, which says that the guess is bad and not that the model is.
+  const auto guessed = [](Dim formula, int64_t middling) -> std::optional<int64_t> {
+    const auto within_range = [&](Dim symbol) -> Dim {
+      return std::clamp(middling, symbol.bounds().min, symbol.bounds().max);
+    };
+    try {
+      return substitute(formula, within_range).value();
+    } catch (const InputError&) {
+      return std::nullopt;
+    }
   };
   // After long strides, as in a model of sound, a short input leaves nothing or a negative size.
-  while (middling < 16384 && substitute(positive, within_range).value() <= 0) middling *= 16;
-  return substitute(size, within_range).value();
+  for (const int64_t middling : {64, 1024, 16384, 4}) {
+    if (guessed(positive, middling).value_or(0) <= 0) continue;
+    if (const auto value = guessed(size, middling)) return *value;
+  }
+  return guessed(size, 64).value_or(1);
 }
 
 Dim product(const Dims& dims) {

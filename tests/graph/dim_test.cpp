@@ -121,6 +121,13 @@ TEST(Dim, ATypicalSizeIsPositive) {
   EXPECT_EQ(typical(floor_div(Dim::symbol("few", {1, 400}), 320) - 1), 1);
 }
 
+TEST(Dim, ATypicalSizeDoesNotOverflow) {
+  const Dim n = Dim::symbol("n"), m = Dim::symbol("m");
+  EXPECT_EQ(typical(product(Dims(12, n))), int64_t{1} << 24);
+  // It is 0 or less wherever the two are equal.
+  EXPECT_EQ(typical((n - m - 1) * product(Dims(5, n))), 1);
+}
+
 TEST(DimProperties, SimplificationsBoundsAndProofsAreSound) {
   RandomExpressions expressions(1);
   for (int trial = 0; trial < 1500; ++trial) {
