@@ -79,6 +79,8 @@ Interval guarded_range(Dim variable, const Dims& guards) {
   return range;
 }
 
+int64_t count_of(Interval range) { return std::max<int64_t>(range.max - range.min + 1, 0); }
+
 /// Nothing if the index has a division or a looked-up variable.
 std::optional<Lattice> lattice_of(const Instruction& load, const Dims& space) {
   Lattice lattice;
@@ -91,7 +93,7 @@ std::optional<Lattice> lattice_of(const Instruction& load, const Dims& space) {
     const Interval range = guarded_range(variable, load.guards);
     rest = rest - variable * stride;
     lattice.first += stride * (stride > 0 ? range.min : range.max);
-    lattice.axes.push_back({std::abs(stride), std::max<int64_t>(range.max - range.min + 1, 0)});
+    lattice.axes.push_back({std::abs(stride), count_of(range)});
   }
   if (!rest.is_constant()) return std::nullopt;
   lattice.first += rest.value();
@@ -133,7 +135,10 @@ class Counter {
     std::vector<double> points(region.body.size(), 1);
     for (const Dim variable : space) {
       const std::vector<bool> varies = region.varies_with({variable});
-      for (size_t i = 0; i < points.size(); ++i) points[i] *= varies[i] ? real(variable.extent()) : 1;
+      for (size_t i = 0; i < points.size(); ++i) {
+        if (varies[i])
+          points[i] *= static_cast<double>(count_of(guarded_range(variable, region.body[i].guards)));
+      }
     }
 
     std::vector<std::pair<int, Lattice>> lattices;

@@ -56,6 +56,16 @@ def test_gather_reads_only_its_rows(report, target):
     assert (figures["floor_ms"] is None) == (figures["peak"] is None) == (target == "--ref")
 
 
+def test_each_gather_of_a_concat_reads_only_its_own_part(report):
+    nodes = [
+        *(node("Gather", f"{t} i", f"{t}_rows") for t in "abc"),
+        node("Concat", "a_rows b_rows c_rows", "y", axis=1),
+    ]
+    figures = report(nodes, {"i": (I64, [7, 1])}, **{t: weights(1000, 16) for t in "abc"})
+    assert figures["kernels"] == 1
+    assert figures["bytes"] == 7 * 8 + 2 * 3 * 7 * 16 * 4
+
+
 def test_gather_reads_at_most_its_table(report):
     figures = report([node("Gather", "t i", "y")], {"i": (I64, [500])}, t=weights(2, 16))
     assert figures["bytes"] == 500 * 8 + 2 * 16 * 4 + 500 * 16 * 4
