@@ -33,7 +33,7 @@ def test_beside_torch_compile(tmp_path, name, target):
 
 def test_a_frozen_graph_beside_tensorflow(tmp_path):
     _, (row,) = measure("run", tmp_path, "toy-bert-tf", prepared=PREPARED)
-    assert row.peer.name == "TensorFlow"
+    assert {peer.name for peer in [row.peer, *row.other_peers]} == {"TensorFlow", "OpenVINO"}
     assert {check.name: check.bound for check in row.checks} == dict.fromkeys(
         ["timed inputs", "padded inputs"], FP32_BOUND
     )
