@@ -90,7 +90,7 @@ def test_nvidias_wheels_come_before_the_systems_libraries(installed, tmp_path):
     link.symlink_to(TORCHS_PACKAGES / "nvidia")
     loaded = run(installed / "python", "-c", USE_NVRTC, ROOT / "examples/digits/digits.onnx", cwd=tmp_path)
     link.unlink()
-    assert set(loaded.split()) == {str(TORCHS_PACKAGES / "nvidia/cu13/lib/libnvrtc.so.13")}
+    assert set(loaded.split()) == {str((TORCHS_PACKAGES / "nvidia/cu13/lib/libnvrtc.so.13").resolve())}
 
 
 def test_cmake_finds_the_library(installed, tmp_path):
