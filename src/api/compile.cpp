@@ -55,6 +55,8 @@ PassOptions pass_options(const Target& target, const CompileOptions& options) {
   return {
       .precision = options.precision,
       .narrow_io = options.narrow_io,
+      .low_precision = options.low_precision,
+      .calibration = options.calibration,
       .fast_math = options.fast_math,
       .channel_alignment = target.channel_alignment(),
       .pools_by_convolution = target.pools_by_convolution(),

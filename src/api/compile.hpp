@@ -1,5 +1,6 @@
 #pragma once
 
+#include "passes/low_precision.hpp"
 #include "runtime/context.hpp"
 
 namespace ferrule {
@@ -27,6 +28,8 @@ struct CompileOptions {
   int threads = 0;
   /// Times every configuration for each contraction that has not been tuned yet.
   bool exhaustive_tune = false;
+  LowPrecision low_precision = {};
+  Calibration calibration = {};
 };
 
 /// A GPU is opened once in a process.

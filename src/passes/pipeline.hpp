@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "ir/graph.hpp"
+#include "passes/low_precision.hpp"
 
 namespace ferrule {
 
@@ -14,6 +14,8 @@ struct PassOptions {
   /// F16 or BF16: the type to which float work is narrowed.
   std::optional<DType> precision = std::nullopt;
   bool narrow_io = false;
+  LowPrecision low_precision = {};
+  Calibration calibration = {};
   /// Allows rules that approximate.
   bool fast_math = false;
   /// The multiple of bytes to which a convolution's input channels are padded.
