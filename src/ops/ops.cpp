@@ -7,6 +7,7 @@
 #include "ops/fft.hpp"
 #include "ops/infer.hpp"
 #include "ops/loops/loops.hpp"
+#include "ops/packed_matmul.hpp"
 #include "ops/quantization.hpp"
 #include "ops/random.hpp"
 #include "ops/recurrence.hpp"
@@ -73,6 +74,7 @@ constinit const OpKind Fft::kind = define<Fft, 1>("fft");
 constinit const OpKind NonZero::kind = define<NonZero, 1>("non_zero");
 constinit const OpKind Suppress::kind = define<Suppress, 4>("suppress");
 constinit const OpKind MatMul::kind = define<MatMul, 2>("matmul");
+constinit const OpKind PackedMatMul::kind = define<PackedMatMul, 2>("packed_matmul");
 constinit const OpKind Conv::kind = define<Conv, 2>("conv");
 constinit const OpKind Softmax::kind = define<Softmax, 1>("softmax");
 constinit const OpKind Normalize::kind = define<Normalize, 1>("normalize");
@@ -91,14 +93,14 @@ std::span<const std::string_view> scan_kind_names() {
 
 std::span<const OpKind* const> all_ops() {
   static constexpr std::array kinds{
-      &ArgReduce::kind, &Attention::kind,   &Bitcast::kind,  &Broadcast::kind,     &Cast::kind,
-      &Concat::kind,    &Constant::kind,    &Conv::kind,     &ConvTranspose::kind, &Dequantize::kind,
-      &DimValue::kind,  &Elementwise::kind, &Fft::kind,      &Gather::kind,        &If::kind,
-      &Iota::kind,      &Loop::kind,        &MatMul::kind,   &NonZero::kind,       &Normalize::kind,
-      &Pad::kind,       &Quantize::kind,    &Random::kind,   &ReadSizes::kind,     &Recurrence::kind,
-      &Reduce::kind,    &Reshape::kind,     &RoiPool::kind,  &Scan::kind,          &Scatter::kind,
-      &Slice::kind,     &Softmax::kind,     &Suppress::kind, &TopK::kind,          &Transpose::kind,
-      &Unpack::kind,    &WindowReduce::kind};
+      &ArgReduce::kind,    &Attention::kind,   &Bitcast::kind,     &Broadcast::kind,     &Cast::kind,
+      &Concat::kind,       &Constant::kind,    &Conv::kind,        &ConvTranspose::kind, &Dequantize::kind,
+      &DimValue::kind,     &Elementwise::kind, &Fft::kind,         &Gather::kind,        &If::kind,
+      &Iota::kind,         &Loop::kind,        &MatMul::kind,      &NonZero::kind,       &Normalize::kind,
+      &PackedMatMul::kind, &Pad::kind,         &Quantize::kind,    &Random::kind,        &ReadSizes::kind,
+      &Recurrence::kind,   &Reduce::kind,      &Reshape::kind,     &RoiPool::kind,       &Scan::kind,
+      &Scatter::kind,      &Slice::kind,       &Softmax::kind,     &Suppress::kind,      &TopK::kind,
+      &Transpose::kind,    &Unpack::kind,      &WindowReduce::kind};
   return kinds;
 }
 

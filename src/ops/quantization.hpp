@@ -22,7 +22,9 @@ struct Quantize {
 struct Dequantize {
   static const OpKind kind;
   DType to = DType::F32;
-  void fields(Fields& f) { f("to", to); }
+  /// The result is weights whose product the model allows to be `coarse`, as PackedMatMul means it.
+  bool coarse = false;
+  void fields(Fields& f) { f("to", to), f("coarse", coarse); }
 };
 
 /// Reads each row of u8[..., n] as `8 * n / bit_width(to)` elements, the first in the lowest bits.

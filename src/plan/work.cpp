@@ -186,6 +186,14 @@ class Counter {
     add(conv.epilogue);
   }
 
+  void add(const PackedProblem& packed) {
+    const MatMulProblem& product = packed.product;
+    work_.contracted = product.a.dtype;
+    work_.bytes += elements(product.b.shape) * packed.format.packed_bytes() / packed.format.group;
+    read(0, elements_read(product.a));
+    add(product.epilogue);
+  }
+
   void add(const GatedProblem& gated) { add(gated.product); }
   void add(const PreparedConvProblem& prepared) { add(prepared.conv); }
 

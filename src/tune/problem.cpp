@@ -65,6 +65,24 @@ class SpelledOut {
     return builder_.load(view.dtype, slot, view.offset + dot(at, view.strides), std::move(guards));
   }
 
+  /// The f32 weight of a column at depth `k`, from the table of a PackedProblem.
+  int unpack(const PackedProblem& problem, Dim k, Dim column) {
+    const WeightFormat& format = problem.format;
+    const Dim groups = ceil_div(problem.product.a.shape.back(), format.group);
+    const Dim start = (column * groups + floor_div(k, format.group)) * format.words();
+    const auto word = [&](Dim number) { return builder_.load(DType::U32, 1, start + number, {}); };
+    const auto factor = [&](int number) {
+      return builder_.add({.code = Code::Bitcast, .args = {word(format.code_words() + number)}});
+    };
+    const Dim bit = mod(k, format.group) * format.bits;
+    const int shift = builder_.convert(builder_.index(mod(bit, 32)), DType::U32);
+    const int shifted = builder_.apply(Fn::ShiftRight, {word(floor_div(bit, 32)), shift});
+    const int mask = builder_.literal(DType::U32, static_cast<double>(2 * format.middle() - 1));
+    const int code = builder_.convert(builder_.apply(Fn::And, {shifted, mask}), DType::F32);
+    const int centered = builder_.apply(Fn::Sub, {code, factor(1)});
+    return builder_.apply(Fn::Mul, {centered, factor(0)});
+  }
+
   /// Adds all of `region` but its store, for these Results and at this point. Returns what it would store.
   int splice(const Region& region, const std::vector<int>& results, const Dims& at) {
     std::vector<int> moved;
@@ -102,7 +120,10 @@ class SpelledOut {
   RegionBuilder builder_;
 };
 
-Region spell_out(const MatMulProblem& problem, int parts = 1) {
+Region spell_out_product(const Problem& whole) {
+  const MatMulProblem& problem = *product_in(whole);
+  const auto* packed = whole.as<PackedProblem>();
+  const int parts = is_gated(whole) ? 2 : 1;
   Dims shape = problem.result_shape();
   shape.back() = floor_div(shape.back(), parts);
   SpelledOut work(problem.epilogue, shape, {problem.a.shape.back()});
@@ -112,7 +133,7 @@ Region spell_out(const MatMulProblem& problem, int parts = 1) {
   const int a = work.load(0, problem.a, left);
   std::vector<int> weights;
   for (; std::ssize(weights) < parts; right.back() += shape.back())
-    weights.push_back(work.load(1, problem.b, right));
+    weights.push_back(packed ? work.unpack(*packed, right[0], right[1]) : work.load(1, problem.b, right));
   return work.sums_of_products(a, weights);
 }
 
@@ -233,8 +254,14 @@ Region plain_epilogue(DType operands, const View& result) {
 }
 
 const MatMulProblem* product_in(const Problem& problem) {
-  const auto* gated = problem.as<GatedProblem>();
-  return gated != nullptr ? &gated->product : problem.as<MatMulProblem>();
+  if (const auto* gated = problem.as<GatedProblem>()) return &gated->product;
+  if (const auto* packed = problem.as<PackedProblem>()) return &packed->product;
+  return problem.as<MatMulProblem>();
+}
+
+bool is_gated(const Problem& problem) {
+  const auto* packed = problem.as<PackedProblem>();
+  return packed != nullptr ? packed->is_gated : problem.as<GatedProblem>() != nullptr;
 }
 
 const ConvProblem* conv_in(const Problem& problem) {
@@ -255,8 +282,11 @@ double byte_count(const Problem& contraction) {
     return bit_width(dtype) / 8.0 * typical_size(shape);
   };
   if (const auto* p = product_in(contraction)) {
-    return bytes(p->a.dtype, p->a.shape) + bytes(p->b.dtype, p->b.shape) +
-           bytes(p->a.dtype, p->result_shape());
+    const auto* packed = contraction.as<PackedProblem>();
+    const double weights =
+        packed ? typical_size(p->b.shape) * packed->format.packed_bytes() / packed->format.group
+               : bytes(p->b.dtype, p->b.shape);
+    return bytes(p->a.dtype, p->a.shape) + weights + bytes(p->a.dtype, p->result_shape());
   }
   const ConvProblem& p = *conv_in(contraction);
   return bytes(p.x.dtype, p.x.shape) + bytes(p.w.dtype, p.w.shape) + bytes(p.y.dtype, p.y.shape);
@@ -267,6 +297,10 @@ std::string to_string(const Problem& problem) {
       [](const Region& region) { return "region\n" + to_string(region); },
       [](const MatMulProblem& p) { return describe(p); },
       [](const GatedProblem& p) { return "gated " + describe(p.product); },
+      [](const PackedProblem& p) {
+        return ferrule::format("{}, {}{}{}", to_string(p.format), p.is_coarse ? "coarse " : "",
+                               p.is_gated ? "gated " : "", describe(p.product));
+      },
       [](const ConvProblem& p) { return describe(p); },
       [](const PreparedConvProblem& p) { return describe(p.conv) + "prologue\n" + to_string(p.prologue); },
       [](const SeparableProblem& p) {
@@ -299,6 +333,7 @@ Problem specialized(const Problem& problem, const Bindings& bindings) {
       [&](Region& region) { region = specialized(std::move(region), bindings); },
       specialize_product,
       [&](GatedProblem& p) { specialize_product(p.product); },
+      [&](PackedProblem& p) { specialize_product(p.product); },
       specialize_conv,
       [&](PreparedConvProblem& p) {
         specialize_conv(p.conv);
@@ -324,8 +359,7 @@ Problem specialized(const Problem& problem, const Bindings& bindings) {
 
 std::optional<Region> as_region(const Problem& problem) {
   if (const auto* region = problem.as<Region>()) return *region;
-  if (const auto* matmul = problem.as<MatMulProblem>()) return spell_out(*matmul);
-  if (const auto* gated = problem.as<GatedProblem>()) return spell_out(gated->product, 2);
+  if (product_in(problem)) return spell_out_product(problem);
   if (const auto* conv = problem.as<ConvProblem>()) return spell_out(*conv);
   if (const auto* p = problem.as<PreparedConvProblem>()) return spell_out_forward(p->conv, &p->prologue);
   return std::nullopt;

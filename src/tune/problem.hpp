@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "ops/ops.hpp"
+#include "ops/packed_matmul.hpp"
 #include "region/region.hpp"
 
 namespace ferrule {
@@ -45,6 +46,17 @@ struct MatMulProblem {
 /// columns, and the Result of slot 1 is that of the second half.
 struct GatedProblem {
   MatMulProblem product;
+};
+
+/// A product of two matrices whose input 1 is a constant table of weights, for which `product.b` only gives
+/// the shape.
+struct PackedProblem {
+  MatMulProblem product;
+  WeightFormat format;
+  /// Allows `product.a` to be rounded to 8 bits.
+  bool is_coarse = false;
+  /// The epilogue is as in a GatedProblem.
+  bool is_gated = false;
 };
 
 enum class Direction { Forward, BackwardData, BackwardWeights };
@@ -105,8 +117,8 @@ struct PlainProblem {
 };
 
 struct Problem {
-  std::variant<Region, MatMulProblem, GatedProblem, ConvProblem, PreparedConvProblem, SeparableProblem,
-               AttentionProblem, PlainProblem>
+  std::variant<Region, MatMulProblem, GatedProblem, PackedProblem, ConvProblem, PreparedConvProblem,
+               SeparableProblem, AttentionProblem, PlainProblem>
       work;
   /// Allows TF32 contractions and approximate functions.
   bool fast_math = false;
@@ -117,8 +129,10 @@ struct Problem {
   }
 };
 
-/// The product of a MatMulProblem or a GatedProblem, or else null.
+/// The product of a MatMulProblem, a GatedProblem or a PackedProblem, or else null.
 const MatMulProblem* product_in(const Problem& problem);
+/// Whether the two halves of a product meet in its epilogue.
+bool is_gated(const Problem& problem);
 /// The convolution of a ConvProblem or a PreparedConvProblem, or else null.
 const ConvProblem* conv_in(const Problem& problem);
 inline bool is_contraction(const Problem& problem) { return product_in(problem) || conv_in(problem); }

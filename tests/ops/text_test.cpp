@@ -53,7 +53,7 @@ guard seq - 3 >= 0 "long \"enough\""
 %31 = quantize[to=i8, precision=f32, saturate=true](%27, %27) -> i8[seq, 1, 3]
 %32 = bitcast[to=u8](%31) -> u8[seq, 1, 3]
 %33 = unpack[to=f6e2m3](%32) -> f6e2m3[seq, 1, 4]
-%34 = dequantize[to=f16](%33, %33) -> f16[seq, 1, 4]
+%34 = dequantize[to=f16, coarse=false](%33, %33) -> f16[seq, 1, 4]
 %35 = constant[value=bool[2]{1}] -> bool[2]
 %36 = non_zero(%35) -> i64[2]
 %37 = constant[value=f32[1, 2, 4]{0}] -> f32[1, 2, 4]
@@ -64,6 +64,9 @@ guard seq - 3 >= 0 "long \"enough\""
 %42 = constant[value=f32[2, 4]{0}] -> f32[2, 4]
 %43 = constant[value=f32[4]{0}] -> f32[4]
 %44 = recurrence[cell=rnn](%37, %41, %42, %43) -> f32[1, 2, 4]
+%45 = constant[value=u32[3, 1, 4]{0}] -> u32[3, 1, 4]
+%46 = packed_matmul[bits=4, group=16, scale=f16, zero=u8, symmetric=true, coarse=true](%42, %45) -> f32[2, 3]
+output packed = %46
 output positions = %36
 output kept = %40
 output states = %44

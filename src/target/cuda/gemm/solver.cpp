@@ -112,6 +112,7 @@ class GemmSolver final : public Solver {
   std::optional<std::string> refusal(const Problem& problem) const override {
     if (convolves_ && !conv_in(problem)) return "not a convolution";
     if (!convolves_ && !product_in(problem)) return "not a matrix product";
+    if (problem.as<PackedProblem>()) return "takes no packed weights";
     try {
       const Work work(problem);
       if (work.geometry.groups > 1 && tilings_for(typical_sizes(work.geometry)).empty())
