@@ -1,4 +1,6 @@
 // Makes a calibrated float graph look like one that arrived quantised.
+#include <algorithm>
+
 #include "passes/low_precision.hpp"
 #include "passes/match.hpp"
 
