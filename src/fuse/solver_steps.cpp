@@ -198,8 +198,8 @@ bool suits_a_solver(const Problem& problem, const Target& target) {
 Task contraction_task(const Node& node, const std::unordered_set<const Node*>& taken, const Target& target,
                       bool fast_math) {
   const std::vector<const Node*> chain = pointwise_chain(node, taken);
-  const std::vector<Operands> choices = operand_choices(node);
-  for (const Operands& operands : choices) {
+  const auto choices = operand_choices(node);
+  for (const auto& operands : choices) {
     if (auto gated = gated_task(operands, chain, taken, fast_math);
         gated && suits_a_solver(gated->problem, target))
       return std::move(*gated);
@@ -244,7 +244,7 @@ std::optional<Task> with_prologue(const Task& conv, const std::function<bool(con
 }
 
 std::optional<Task> attention_task(const Node& node, const Target& target, bool fast_math) {
-  for (const Operands& operands : operand_choices(node)) {
+  for (const auto& operands : operand_choices(node)) {
     AttentionProblem work = {
         operands[0].view, operands[1].view, operands[2].view, {}, node.attrs<Attention>()};
     if (operands.size() > 3) work.bias = operands[3].view;
