@@ -35,7 +35,7 @@ std::shared_ptr<Target> the_emulator() {
 
 Plan make_plan(Graph graph, const Target& target, bool is_reference, PassOptions passes) {
   // The reference runs the graph as imported, unless it is asked for another precision.
-  if (!is_reference || passes.precision) {
+  if (!is_reference || passes.precision || passes.low_precision.contractions) {
     optimize(graph, passes);
   } else {
     restore_log_softmax(graph);
@@ -43,6 +43,7 @@ Plan make_plan(Graph graph, const Target& target, bool is_reference, PassOptions
   Plan plan = is_reference ? plan_node_by_node(graph) : fuse(graph, target, passes.fast_math);
   if (target.overlaps_steps()) form_waves(plan);
   passes.narrow_io = false;
+  passes.calibration.ranges.clear();  // A body's nodes may repeat the names.
   for (Step& step : plan.steps) {
     if (!step.control()) continue;
     for (const Body& body : bodies_of(*step.control()))

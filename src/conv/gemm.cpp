@@ -39,7 +39,8 @@ class OneByOneSolver final : public ProductSolver {
     if (conv.is_depthwise()) return "a depthwise convolution has no sum over channels";
     const std::optional<Stage> stage = in_place(conv, fast_math);
     if (!stage) return "the tensors are not matrices in this layout";
-    if (!is_quick(stage->problem) && has_quick_products(conv.x.dtype)) {
+    const bool is_quantized_layer = conv.w.is_constant && bit_width(conv.w.dtype) == 8;
+    if (!is_quick(stage->problem) && (is_quantized_layer || has_quick_products(conv.x.dtype))) {
       return "no quick solver takes its product with this epilogue";
     }
     return std::nullopt;

@@ -222,6 +222,8 @@ Plan fuse(const Graph& graph, const Target& target, bool fast_math) {
 }
 
 bool has_solver(const Node& composite, const Target& target, bool fast_math) {
+  if (composite.is<MatMul>() || composite.is<Conv>())
+    return suits_a_solver(contraction_task(composite, {}, target, fast_math).problem, target);
   if (composite.is<Attention>()) return attention_task(composite, target, fast_math).has_value();
   return (composite.is<Recurrence>() || composite.is<Softmax>()) &&
          suits_a_solver(plain_task(composite, fast_math).problem, target);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/byte_types.hpp"
 #include "base/settings.hpp"
 #include "fuse/lowering.hpp"
 #include "fuse/views.hpp"
@@ -10,6 +11,8 @@ namespace ferrule {
 namespace {
 
 constexpr size_t longest_epilogue = 12, longest_detour = 8;
+/// Scaling and rounding to 8 bits take this many nodes more.
+constexpr size_t longest_requantization = 12;
 
 using Operands = std::vector<Operand>;
 
@@ -86,7 +89,8 @@ std::vector<const Node*> pointwise_chain(const Node& contraction,
                                          const std::unordered_set<const Node*>& taken) {
   std::vector<const Node*> chain = {&contraction};
   if (is_enabled(Setting::DisablePointwiseFusion)) return chain;
-  while (chain.size() <= longest_epilogue) {
+  const bool is_quantized = is_quantized_operand(contraction.input(0).dtype());
+  while (chain.size() <= longest_epilogue + (is_quantized ? longest_requantization : 0)) {
     const std::vector<const Node*> next = next_links(chain.back()->output(), taken);
     if (next.empty()) break;
     chain.insert(chain.end(), next.begin(), next.end());
@@ -124,6 +128,38 @@ std::optional<std::vector<const Node*>> through_gate(std::vector<const Node*> ch
   chain.insert(chain.end(), second.begin(), second.end());
   while (chain.back()->is<Reshape>()) chain.pop_back();
   return is_closed(chain) ? std::optional(chain) : std::nullopt;
+}
+
+/// If `x` is 8-bit values, widened, shifted and scaled for its one reader: the nodes that do it, last first.
+std::vector<const Node*> dequantization_of(Value x, const std::unordered_set<const Node*>& taken) {
+  std::vector<const Node*> nodes;
+  for (const Fn fn : {Fn::Mul, Fn::Sub}) {
+    const auto* op = x.node().op().as<Elementwise>();
+    if (op == nullptr || op->fn != fn || !x.node().input(1).producer<Broadcast>()) continue;
+    nodes.push_back(&x.node());
+    x = x.node().input(0);
+  }
+  if (!x.producer<Cast>() || !is_quantized_operand(x.node().input(0).dtype())) return {};
+  nodes.push_back(&x.node());
+  const auto is_free = [&](const Node* node) {
+    return node->output().has_one_user() && !taken.contains(node);
+  };
+  return std::ranges::all_of(nodes, is_free) ? nodes : std::vector<const Node*>();
+}
+
+/// So that a quantised residual is read in 8 bits.
+std::vector<const Node*> with_dequantizations(std::span<const Node* const> chain,
+                                              const std::unordered_set<const Node*>& taken) {
+  std::vector<const Node*> all = {chain.front()};
+  for (const Node* link : chain.subspan(1)) {
+    for (const Value input : link->inputs()) {
+      if (std::ranges::count(all, &input.node()) > 0) continue;
+      const std::vector<const Node*> nodes = dequantization_of(input, taken);
+      all.insert(all.end(), nodes.rbegin(), nodes.rend());
+    }
+    all.push_back(link);
+  }
+  return all;
 }
 
 Task make_task(const Operands& operands, std::span<const Node* const> chain, const Lowered& epilogue,
@@ -206,7 +242,7 @@ Task contraction_task(const Node& node, const std::unordered_set<const Node*>& t
     for (size_t length = chain.size(); length > 0; --length) {
       // A reshape at the end adds nothing, and readers look through it to the value before.
       if (chain[length - 1]->is<Reshape>() || !is_closed(std::span(chain).first(length))) continue;
-      Task task = make_task(operands, std::span(chain).first(length), fast_math);
+      Task task = make_task(operands, with_dequantizations(std::span(chain).first(length), taken), fast_math);
       if (suits_a_solver(task.problem, target)) return task;
     }
   }

@@ -240,10 +240,13 @@ Value Builder::matmul(Value a, Value b) {
   assume_zero(*this, a.dim(-1) - right_depth, reason);
   const Dim depth = plainer(a.dim(-1), right_depth);
 
+  const auto multiply = [&](Value left, Value right) {
+    return cast(make(MatMul{}, {left, right}), a.dtype());
+  };
   if (b.rank() <= 2) {
     const Dims rows = leading(a.shape(), 1);
     const Value left = resized(*this, a, {product(rows), depth}), right = resized(*this, b, {depth, columns});
-    return reshape(make(MatMul{}, {left, right}), b.rank() == 1 ? rows : extended(rows, {columns}));
+    return reshape(multiply(left, right), b.rank() == 1 ? rows : extended(rows, {columns}));
   }
   const Dims left = a.rank() == 1 ? Dims{1, depth} : a.shape();
   const Dims batch = common_shape(leading(left, 2), leading(b.shape(), 2));
@@ -251,7 +254,7 @@ Value Builder::matmul(Value a, Value b) {
     return broadcast(resized(*this, x, extended(leading(shape, 2), matrix)), extended(batch, matrix));
   };
   const Value result =
-      make(MatMul{}, {batched(a, left, {left.end()[-2], depth}), batched(b, b.shape(), {depth, columns})});
+      multiply(batched(a, left, {left.end()[-2], depth}), batched(b, b.shape(), {depth, columns}));
   return a.rank() == 1 ? reshape(result, extended(batch, {columns})) : result;
 }
 

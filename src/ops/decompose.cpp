@@ -99,7 +99,7 @@ Value decompose(const ConvTranspose& op, Builder& b, const Values& inputs) {
   Value spread = insert_zeros(b, x, op.window.strides);
   if (before != Dims(x.rank()) || after != before)
     spread = b.pad(spread, before, after, b.scalar(x.dtype(), 0));
-  return b.make(Conv{window, op.groups}, {spread, adjoint_weights(b, w, op.groups)});
+  return b.cast(b.make(Conv{window, op.groups}, {spread, adjoint_weights(b, w, op.groups)}), w.dtype());
 }
 
 Value decompose(const Attention& op, Builder& b, const Values& inputs) {

@@ -1,6 +1,7 @@
 #include "ops/infer.hpp"
 
 #include <algorithm>
+#include "base/byte_types.hpp"
 #include "sym/undecided.hpp"
 
 namespace ferrule {
@@ -85,9 +86,16 @@ Type slid(const Window& window, Type x, const Dims& size) {
   return x;
 }
 
+/// The type of a sum of products.
+DType contracted(const Type& a, const Type& b) {
+  if (is_byte_integer(a.dtype) && is_byte_integer(b.dtype)) return DType::I32;
+  check_same_dtype(a, b);
+  if (a.dtype == DType::F8E4M3FN) return DType::F32;
+  check_number(a);
+  return a.dtype;
+}
+
 void check_convolution(const Window& window, int64_t groups, const Type& x, const Type& w) {
-  check_same_dtype(x, w);
-  check_number(x);
   if (x.rank() != w.rank()) fail("input has rank {} but the weights have rank {}", x.rank(), w.rank());
   check_window(window, x);
   if (groups < 1) fail("group must be positive, not {}", groups);
@@ -268,25 +276,25 @@ Type infer(const WindowReduce& op, const Types& inputs) {
 
 Type infer(const MatMul& /*op*/, const Types& inputs) {
   const Type &a = inputs[0], &b = inputs[1];
-  check_same_dtype(a, b);
-  check_number(a);
+  const DType dtype = contracted(a, b);
   if (a.rank() < 2 || a.rank() != b.rank() || a.shape.back() != b.shape[b.rank() - 2] ||
       !std::equal(a.shape.begin(), a.shape.end() - 2, b.shape.begin())) {
     fail("cannot multiply matrices of {} and {}", to_string(a.shape), to_string(b.shape));
   }
-  Type result = a;
+  Type result = {dtype, a.shape};
   result.shape.back() = b.shape.back();
   return result;
 }
 
 Type infer(const Conv& op, const Types& inputs) {
   const Type &x = inputs[0], &w = inputs[1];
+  const DType dtype = contracted(x, w);
   check_convolution(op.window, op.groups, x, w);
   if (x.shape.back() != w.shape.back() * op.groups) {
     fail("input has {} channels but the weights expect {} x group {}", to_string(x.shape.back()),
          to_string(w.shape.back()), op.groups);
   }
-  Type result = slid(op.window, x, spatial_sizes(w));
+  Type result = {dtype, slid(op.window, x, spatial_sizes(w)).shape};
   result.shape.back() = w.shape[0];
   return result;
 }
@@ -318,6 +326,8 @@ Type infer(const ArgReduce& op, const Types& inputs) {
 Type infer(const ConvTranspose& op, const Types& inputs) {
   const Type &x = inputs[0], &w = inputs[1];
   const Window& window = op.window;
+  check_same_dtype(x, w);
+  check_number(x);
   check_convolution(window, op.groups, x, w);
   if (x.shape.back() != w.shape[0]) {
     fail("input has {} channels but the weights expect {}", to_string(x.shape.back()), to_string(w.shape[0]));

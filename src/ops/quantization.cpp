@@ -32,7 +32,7 @@ Type infer(const Quantize& op, const Types& inputs) {
 
 Type infer(const Dequantize& op, const Types& inputs) {
   check_one_shape(inputs);
-  check_arithmetic_float("the result", op.to);
+  if (op.to != DType::I32) check_arithmetic_float("the result", op.to);
   return {op.to, inputs[0].shape};
 }
 

@@ -18,7 +18,7 @@ struct Quantize {
   void fields(Fields& f) { f("to", to), f("precision", precision), f("saturate", saturate); }
 };
 
-/// `(x - zero) * scale` as the float `to`, for (x, scale) and an optional zero, all of one shape.
+/// `(x - zero) * scale` as `to`, a float or I32, for (x, scale) and an optional zero, all of one shape.
 struct Dequantize {
   static const OpKind kind;
   DType to = DType::F32;

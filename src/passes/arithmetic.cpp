@@ -118,7 +118,7 @@ std::optional<Value> multiply_by_reciprocal(Builder& b, const Node& node) {
 
 /// A matmul that sums one term is a product, which fuses, and which keeps rotary angles out of 16 bits.
 std::optional<Value> outer_product(Builder& b, const Node& node) {
-  if (node.input(0).dim(-1) != 1) return std::nullopt;
+  if (node.input(0).dim(-1) != 1 || node.input(0).dtype() != node.output().dtype()) return std::nullopt;
   return b.mul(node.input(0), node.input(1));
 }
 

@@ -86,7 +86,7 @@ std::optional<Value> space_to_depth(Builder& b, const Node& node, int alignment)
 std::optional<Value> pad_channels(Builder& b, const Node& node, int alignment) {
   if (!has_plain_weights(node)) return std::nullopt;
   const int64_t channels = node.input(1).dim(-1).value(),
-                wanted = aligned(channels, node.output().dtype(), alignment);
+                wanted = aligned(channels, node.input(0).dtype(), alignment);
   if (wanted == channels) return std::nullopt;
   return b.make(node.op(),
                 {with_channels(b, node.input(0), wanted), with_channels(b, node.input(1), wanted)});

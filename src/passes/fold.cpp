@@ -10,6 +10,7 @@
 #include "ops/random.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
+#include "passes/quantized.hpp"
 
 namespace ferrule {
 
@@ -83,7 +84,7 @@ class Folder {
  public:
   std::optional<Value> operator()(Builder& b, const Node& node) {
     if (node.is<Constant>() || node.is<Parameter>() || node.is<Broadcast>() || node.is<Random>() ||
-        node.is<Custom>())
+        node.is<Custom>() || is_quantized_weight(node))
       return std::nullopt;
     const auto is_fixed = [](Value x) { return constant_of(unbroadcast(x)) && is_static(x.shape()); };
     if (!std::ranges::all_of(node.inputs(), is_fixed)) return std::nullopt;

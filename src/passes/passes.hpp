@@ -11,12 +11,14 @@ Rules indexing_rules();
 Rules arithmetic_rules();
 Rules folding_rules(std::shared_ptr<Folder> folder);
 
+void insert_quantizers(Rewriter& rewriter);
 void raise_functions(Rewriter& rewriter);
 void match_attention(Rewriter& rewriter);
 void simplify_masks(Rewriter& rewriter);
 void carry_layouts(Rewriter& rewriter);
 void fold_into_contractions(Rewriter& rewriter);
 void merge_sibling_matmuls(Rewriter& rewriter);
+void contract_in_bytes(Rewriter& rewriter);
 void narrow_floats(Rewriter& rewriter);
 void approximate_functions(Rewriter& rewriter);
 void move_pools(Rewriter& rewriter);

@@ -38,6 +38,8 @@ struct Pass {
 };
 
 constexpr Pass passes[] = {
+    // A calibration names the nodes of the imported graph.
+    {"quantize", insert_quantizers},
     {"simplify", simplify},
     {"raise", raise_functions},
     {"attention", match_attention},
@@ -46,6 +48,7 @@ constexpr Pass passes[] = {
     // After attention has taken its scales, and layout has put the channels last.
     {"weights", fold_into_contractions},
     {"siblings", merge_sibling_matmuls},
+    {"bytes", contract_in_bytes},
     // Weights are folded at full precision, and rounded once.
     {"narrow", narrow_floats},
     {"approximate", approximate_functions},

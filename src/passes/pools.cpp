@@ -15,7 +15,7 @@ bool is_linear_pool(const Node& node) {
 
 /// Whether it maps each pixel's channels to that same pixel's.
 bool mixes_only_channels(const Node& node) {
-  if (!node.is<Conv>()) return false;
+  if (!node.is<Conv>() || node.input(0).dtype() != node.output().dtype()) return false;
   const Window& window = node.attrs<Conv>().window;
   const Dims none(window.rank(), 0);
   const Value w = node.input(1);

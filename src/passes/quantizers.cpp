@@ -1,8 +1,11 @@
 // Makes a calibrated float graph look like one that arrived quantised.
 #include <algorithm>
+#include <cmath>
+#include <unordered_map>
 
 #include "passes/low_precision.hpp"
-#include "passes/match.hpp"
+#include "passes/passes.hpp"
+#include "passes/quantized.hpp"
 
 namespace ferrule {
 namespace {
@@ -18,21 +21,107 @@ std::vector<bool> constant_nodes(const Graph& graph) {
   return is_constant;
 }
 
-}  // namespace
+struct NamedContraction {
+  std::string name;
+  const Node* node;
+};
 
-std::vector<Port> quantizable_operands(const Graph& graph) {
+std::vector<NamedContraction> quantizable_contractions(const Graph& graph) {
   const std::vector<bool> is_constant = constant_nodes(graph);
   std::map<std::string, int> seen;
-  std::vector<Port> operands;
+  std::vector<NamedContraction> found;
   for (const Node* node : graph.sorted()) {
     if (!node->is<MatMul>() && !node->is<Conv>()) continue;
     const Value x = node->input(0), w = node->input(1);
-    if (!is_float(x.dtype()) || x.dtype() == DType::F64) continue;
+    if (!is_float(x.dtype()) || x.dtype() == DType::F64 || is_storage_type(x.dtype())) continue;
     if (is_constant[x.node().id()] || !is_constant[w.node().id()]) continue;
     const int earlier = seen[node->name()]++;
-    operands.push_back({earlier == 0 ? node->name() : format("{}#{}", node->name(), earlier + 1), x});
+    found.push_back({earlier == 0 ? node->name() : format("{}#{}", node->name(), earlier + 1), node});
   }
+  return found;
+}
+
+/// A depthwise convolution waits for memory, not for products. What the model quantised itself stays so.
+bool gains_from_rounding(const Node& node) {
+  const bool is_depthwise = node.is<Conv>() && node.attrs<Conv>().groups > 1 && node.input(1).dim(-1) == 1;
+  const auto is_quantized = [](Value x) { return viewed(x).producer<Dequantize>() != nullptr; };
+  return !is_depthwise && std::ranges::none_of(node.inputs(), is_quantized);
+}
+
+bool only_reorders(const Node& node) { return node.is<Reshape>() || node.is<Transpose>(); }
+
+class Quantizer {
+ public:
+  Quantizer(const Graph& source, const Calibration& calibration, DType type)
+      : graph_(with_guards_of(source)), b_(graph_), type_(type), made_(source), residual_ranges_(source) {
+    for (const auto& [name, node] : quantizable_contractions(source)) {
+      const auto range = calibration.ranges.find(name);
+      if (range == calibration.ranges.end() || !gains_from_rounding(*node)) continue;
+      ranges_.emplace(node, range->second);
+      if (!node->is<Conv>() || is_float(type)) continue;
+      Value x = node->input(0);
+      while (only_reorders(x.node())) x = x.node().input(0);
+      residual_ranges_[x] = range->second;
+    }
+    for (const auto& [name, value] : source.inputs()) made_[value] = graph_.add_input(name, value.type());
+    for (const Node* node : source.sorted()) {
+      if (!node->is<Parameter>()) copy(*node);
+    }
+    for (const auto& [name, value] : source.outputs()) graph_.add_output(name, made_[value]);
+  }
+
+  Graph take() { return std::move(graph_); }
+
+ private:
+  void copy(const Node& node) {
+    Values operands;
+    for (const Value x : node.inputs()) {
+      // A residual sum reads what the convolution beside it does, so that only the codes are stored.
+      const auto& range = residual_ranges_[x];
+      operands.push_back(range && applied(node.output(), Fn::Add) ? rounded(made_[x], *range) : made_[x]);
+    }
+    if (const auto range = ranges_.find(&node); range != ranges_.end())
+      operands[0] = rounded(operands[0], range->second);
+    const Node& copied = graph_.add(node.op(), operands, node.name());
+    for (const Value result : node.outputs()) made_[result] = copied.output(result.index());
+  }
+
+  Value rounded(Value x, const Calibration::Range& range) {
+    const Node& source = x.node();
+    if (only_reorders(source))
+      return graph_.add(source.op(), {rounded(source.input(0), range)}, source.name()).output();
+    b_.set_node_name(source.name());
+    const double low = range.low, high = range.high;
+    const double step = is_float(type_) ? std::max(-low, high) / largest_finite(type_) : (high - low) / 255;
+    const bool is_usable = std::isnormal(static_cast<float>(step));
+    const Value scale = b_.scalar(DType::F32, is_usable ? step : 1);
+    const double code = is_float(type_) || !is_usable ? 0 : std::round(-low / step);
+    const Value zero = code == 0 ? Value() : b_.scalar(DType::U8, code);
+    const Value codes = with_scaling(b_, Quantize{is_float(type_) ? type_ : DType::U8}, x, scale, zero);
+    return with_scaling(b_, Dequantize{x.dtype()}, codes, scale, zero);
+  }
+
+  Graph graph_;
+  Builder b_;
+  DType type_;
+  ValueMap<Value> made_;
+  std::unordered_map<const Node*, Calibration::Range> ranges_;
+  ValueMap<std::optional<Calibration::Range>> residual_ranges_;
+};
+
+}  // namespace
+
+std::vector<Port> quantizable_operands(const Graph& graph) {
+  std::vector<Port> operands;
+  for (const auto& [name, node] : quantizable_contractions(graph)) operands.push_back({name, node->input(0)});
   return operands;
+}
+
+void insert_quantizers(Rewriter& rewriter) {
+  const PassOptions& options = rewriter.options();
+  if (!options.low_precision.contractions || options.calibration.ranges.empty()) return;
+  rewriter.graph() =
+      Quantizer(rewriter.graph(), options.calibration, *options.low_precision.contractions).take();
 }
 
 }  // namespace ferrule

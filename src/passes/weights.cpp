@@ -157,7 +157,9 @@ void fold_into_contractions(Rewriter& rewriter) {
 
 void merge_sibling_matmuls(Rewriter& rewriter) {
   for (const Node* node : rewriter.graph().sorted()) {
-    if (node->is_erased() || !node->is<MatMul>() || !is_private_constant(node->input(1))) continue;
+    if (node->is_erased() || !node->is<MatMul>() || !is_private_constant(node->input(1)) ||
+        node->input(1).dtype() != node->output().dtype())
+      continue;
     // An odd width would misalign the rows of all its siblings, so it joins only its like.
     const auto family = [](const Node& matmul) {
       const int64_t width = matmul.input(1).dim(-1).value();

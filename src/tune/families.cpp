@@ -22,6 +22,7 @@ constexpr std::array table = std::to_array<ConvSolverEntry>({
     {11, "ConvWinogradPanels", Family::Winograd},
     {12, "ConvImplicitGemmWgmma", Family::ImplicitGemm},
     {13, "ConvDirectLines", Family::Direct},
+    {14, "ConvImplicitGemmBytes", Family::ImplicitGemm},
 });
 
 }  // namespace

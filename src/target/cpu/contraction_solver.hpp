@@ -22,6 +22,8 @@ struct ContractionMethod {
 extern const ContractionMethod onednn_method;
 /// Our own micro-kernel, for f32 and the narrow floats.
 extern const ContractionMethod gemm_method;
+/// Integers of 8 bits, with constant weights.
+extern const ContractionMethod bytes_method;
 /// Convolutions with fewer multiplications, under fast math.
 extern const ContractionMethod winograd_method;
 extern const ContractionMethod depthwise_method;

@@ -46,6 +46,7 @@ class CpuTarget : public Target {
     add(make_solvers(winograd_method, host));
     add(make_solvers(depthwise_method, host));
     add(make_solvers(gemm_method, host));
+    add(make_solvers(bytes_method, host));
 #ifdef FERRULE_ONEDNN
     add(make_solvers(onednn_method, host));
 #endif

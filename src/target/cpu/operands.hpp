@@ -24,7 +24,7 @@ struct StaticView {
 };
 
 /// f32 and the narrow floats: what the f32 kernels can compute.
-inline bool widens_to_f32(DType dtype) { return widened(dtype) == DType::F32; }
+inline bool widens_to_f32(DType dtype) { return widened(dtype) == DType::F32 && !is_storage_type(dtype); }
 
 /// Whether each pixel's channels are adjacent in the result, which may be some of a wider buffer's.
 inline bool writes_rows(const ConvProblem& conv) {

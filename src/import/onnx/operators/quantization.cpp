@@ -71,8 +71,7 @@ Value centered(Builder& b, const Factor& factor) {
   if (!is_integer(x.dtype()) || bit_width(x.dtype()) > 16)
     fail("an operand is {} but must hold integers of 8 bits", to_string(x.type()));
   expect_zero_type(scaling.zero, x.dtype());
-  const Value wide = b.cast(x, DType::I32);
-  return scaling.zero ? b.sub(wide, b.broadcast(b.cast(scaling.zero, DType::I32), x.shape())) : wide;
+  return dequantized(b, x, {b.integer(DType::I32, 1), scaling.zero}, DType::I32);
 }
 
 Results matmul_integer(Builder& b, const Call& call) {

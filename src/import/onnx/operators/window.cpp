@@ -65,7 +65,7 @@ Value biased(Builder& b, const Call& call, Value y) {
 Results conv(Builder& b, const Call& call) {
   const auto [x, w, kernel, groups] = conv_operands(b, call);
   const Conv op{sliding_window(call, x, kernel), groups};
-  return biased(b, call, b.make(op, {with_channels(b, x, w.dim(-1) * groups), w}));
+  return biased(b, call, b.cast(b.make(op, {with_channels(b, x, w.dim(-1) * groups), w}), x.dtype()));
 }
 
 Results conv_transpose(Builder& b, const Call& call) {

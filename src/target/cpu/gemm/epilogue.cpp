@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/byte_types.hpp"
 #include "target/cpu/simd/kernels.hpp"
 
 namespace ferrule::cpu {
@@ -19,7 +20,12 @@ std::pair<const Region&, Dim> epilogue_and_columns(const Problem& contraction) {
   return {product_in(contraction)->epilogue, product_in(contraction)->b.shape.back()};
 }
 
-bool is_held_in_f32(DType dtype) { return widens_to_f32(dtype) || dtype == DType::Bool; }
+/// Integers of 8 bits may be loaded and stored, but their arithmetic wraps.
+bool is_held_in_f32(const Instruction& instruction) {
+  const DType dtype = instruction.dtype;
+  return widened(dtype) == DType::F32 || dtype == DType::Bool ||
+         (is_byte_integer(dtype) && instruction.code != Code::Apply && instruction.code != Code::Result);
+}
 
 /// What an instruction widens, or else itself.
 int unwidened(const Region& region, int at) {
@@ -140,13 +146,16 @@ bool Epilogue::can_run(const Region& region, Dim columns) {
   size_t results = 0, computed = 0, given = 0;
   for (int at = 0; at <= last; ++at) {
     const Instruction& instruction = region.body[at];
-    if (!is_held_in_f32(instruction.dtype)) return false;
+    if (!is_held_in_f32(instruction)) return false;
     switch (instruction.code) {
       case Code::Result: ++results, ++computed; break;
       case Code::Apply: ++computed; break;
       case Code::Literal: ++given; break;
       case Code::Convert:
-        if (instruction.dtype != DType::F32 && (at + 1 != last || !is_float(instruction.dtype))) return false;
+        if (instruction.dtype == DType::F32) break;
+        if (at + 1 != last || instruction.dtype == DType::Bool ||
+            is_integer(region.body[instruction.args[0]].dtype))
+          return false;
         break;
       case Code::Load:
       case Code::Store:
@@ -158,7 +167,7 @@ bool Epilogue::can_run(const Region& region, Dim columns) {
   }
   const RowAccess store = row_access(region, region.body.back(), columns).value();
   return results == 1 && computed <= Link::most_held && computed + given <= most_sources &&
-         is_float(store.dtype) && store.is_along_row && store.repeats == 1 && store.period == 0;
+         store.dtype != DType::Bool && store.is_along_row && store.repeats == 1 && store.period == 0;
 }
 
 std::optional<std::string> Epilogue::refusal(const Problem& contraction) {

@@ -35,8 +35,19 @@ HWY_INLINE void narrow_bf16(const float* from, uint16_t* to) {
   hn::StoreU(hn::DemoteTo(short_words, hn::BitCast(ints, hn::ShiftRight<16>(rounded))), short_words, to);
 }
 
-HWY_INLINE void widen_byte(const uint8_t* from, float* to) {
-  hn::StoreU(hn::ConvertTo(floats, hn::PromoteTo(ints, hn::LoadU(bytes, from))), floats, to);
+template <class Byte>
+HWY_INLINE void widen_byte(const Byte* from, float* to) {
+  hn::StoreU(hn::ConvertTo(floats, hn::PromoteTo(ints, hn::LoadU(hn::Rebind<Byte, Tag>(), from))), floats,
+             to);
+}
+
+template <class Byte>
+HWY_INLINE void narrow_byte(const float* from, Byte* to) {
+  const hn::Rebind<Byte, Tag> narrow;
+  const Floats x = hn::LoadU(floats, from);
+  const Floats within =
+      hn::Clamp(x, all(std::numeric_limits<Byte>::min()), all(std::numeric_limits<Byte>::max()));
+  hn::StoreU(hn::DemoteTo(narrow, hn::ConvertTo(ints, IfThenZeroElse(hn::IsNaN(x), within))), narrow, to);
 }
 
 HWY_INLINE void narrow_bool(const float* from, uint8_t* to) {
@@ -63,10 +74,13 @@ ConvertKernel vector_conversion(DType from, DType to) {
     if (from == DType::F16) return convert_lanes<hwy::float16_t, float, widen_f16>;
     if (from == DType::BF16) return convert_lanes<uint16_t, float, widen_bf16>;
     if (from == DType::Bool || from == DType::U8) return convert_lanes<uint8_t, float, widen_byte>;
+    if (from == DType::I8) return convert_lanes<int8_t, float, widen_byte>;
   } else if (from == DType::F32) {
     if (to == DType::F16) return convert_lanes<float, hwy::float16_t, narrow_f16>;
     if (to == DType::BF16) return convert_lanes<float, uint16_t, narrow_bf16>;
     if (to == DType::Bool) return convert_lanes<float, uint8_t, narrow_bool>;
+    if (to == DType::U8) return convert_lanes<float, uint8_t, narrow_byte>;
+    if (to == DType::I8) return convert_lanes<float, int8_t, narrow_byte>;
   }
   return nullptr;
 }

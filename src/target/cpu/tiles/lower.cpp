@@ -1,5 +1,6 @@
 // From a region's instructions to operations on tiles, and from those to passes over the row.
 
+#include "base/byte_types.hpp"
 #include "base/convert.hpp"
 #include "base/error.hpp"
 #include "region/region_builder.hpp"
@@ -34,11 +35,27 @@ std::vector<int> operands_of(const Operation& op) {
   return values;
 }
 
+/// Whether the region only moves, orders and widens its 8-bit integers, which the f32 kernels do exactly.
+bool can_hold_bytes_as_floats(const Region& region) {
+  return std::ranges::all_of(region.body, [&](const Instruction& in) {
+    const auto is_byte = [&](int arg) { return is_byte_integer(region.body[arg].dtype); };
+    if (in.code == Code::Bitcast) return !is_byte_integer(in.dtype) && !is_byte(in.args[0]);
+    if (std::ranges::none_of(in.args, is_byte)) return true;
+    switch (in.code) {
+      case Code::Apply: return in.fn == Fn::Min || in.fn == Fn::Max || in.fn == Fn::Where;
+      case Code::Reduce: return in.reduction == ReduceKind::Min || in.reduction == ReduceKind::Max;
+      case Code::Convert: return is_float(in.dtype) || in.dtype == DType::I32 || in.dtype == DType::I64;
+      default: return in.code == Code::Store;
+    }
+  });
+}
+
 class Lowering {
  public:
   Lowering(const Region& region, const Host& host)
       : region_(region),
         simd_(host.simd),
+        holds_bytes_as_floats_(can_hold_bytes_as_floats(region)),
         tiling_(choose_tiling(region, host)),
         lowered_(region.body.size(), -1) {}
 
@@ -84,6 +101,10 @@ class Lowering {
     int64_t steps = 1;
     for (const Loop& loop : loops) steps *= loop.extent;
     return steps;
+  }
+
+  DType held_as(DType dtype) const {
+    return holds_bytes_as_floats_ && is_byte_integer(dtype) ? DType::F32 : cpu::held_as(dtype);
   }
 
   int add_value(const Facts& facts) {
@@ -146,7 +167,7 @@ class Lowering {
   int cast(int x, DType to) { return facts_[x].held == to ? x : bitcast(x, to, to); }
 
   /// Integers are computed in 64 bits, and a narrower one then drops the rest.
-  int wrapped(int x, DType dtype) { return is_integer(dtype) ? cast(x, dtype) : x; }
+  int wrapped(int x, DType dtype) { return is_integer(held_as(dtype)) ? cast(x, dtype) : x; }
 
   int apply(Fn fn, const std::vector<int>& args, DType held) {
     const MapKernel kernel = map_kernel(simd_, fn, facts_[args.back()].held);
@@ -387,6 +408,7 @@ class Lowering {
 
   const Region& region_;
   const Simd& simd_;
+  bool holds_bytes_as_floats_;
   Tiling tiling_;
   TileProgram program_;
   std::vector<Facts> facts_;
