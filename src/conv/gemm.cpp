@@ -207,6 +207,7 @@ class Im2colSolver final : public ProductSolver {
 
   Refusal why_not(const ConvProblem& conv, bool /*fast_math*/) const override {
     if (product(conv.y.shape) == 0 || product(conv.w.shape) == 0) return "an operand is empty";
+    if (conv.x.dtype != conv.w.dtype || is_storage_type(conv.x.dtype)) return "needs one arithmetic type";
     if (known_lt(workspace_limit, patch_bytes(conv, sliced_terms(conv, ""))))
       return "its workspace would pass 2 GiB";
     return std::nullopt;

@@ -223,7 +223,7 @@ class WinogradSolver final : public ProductSolver {
         window.dilations != Ints{1, 1}) {
       return "needs 3x3 taps, no stride and no dilation";
     }
-    if (!is_float(conv.x.dtype)) return "needs floats";
+    if (!is_float(conv.x.dtype) || is_storage_type(conv.x.dtype)) return "needs floats";
     if (conv.is_depthwise()) return "a depthwise convolution has no sum over channels";
     if (product(conv.x.shape) == 0 || product(conv.y.shape) == 0) return "an operand is empty";
     if (known_lt(workspace_limit, Winograd(conv, two_by_two()).temporary_bytes())) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "base/activity.hpp"
+#include "base/byte_types.hpp"
 #include "base/log.hpp"
 #include "base/progress.hpp"
 #include "base/stopwatch.hpp"
@@ -28,13 +29,22 @@ double tolerance_for(const Contraction& contraction, bool uses_tf32) {
   const auto of_type = [&](DType dtype) {
     switch (dtype) {
       case DType::BF16: return 4e-2;
+      case DType::F8E4M3FN:
       case DType::F16: return 5e-3;
       case DType::F32: return uses_tf32 ? 5e-3 : 1e-4;
       case DType::F64: return 1e-10;
       default: return 0.0;
     }
   };
-  return std::max(of_type(contraction.operands[0]->dtype), of_type(contraction.epilogue->body.back().dtype));
+  double tolerance =
+      std::max(of_type(contraction.operands[0]->dtype), of_type(contraction.epilogue->body.back().dtype));
+  // A float that lies on a tie may round to either code.
+  const std::vector<Instruction>& body = contraction.epilogue->body;
+  for (const Instruction& step : body) {
+    if (step.code == Code::Convert && is_quantized_operand(step.dtype) && is_float(body[step.args[0]].dtype))
+      tolerance = std::max(tolerance, is_float(step.dtype) ? 0.125 : 2e-2);
+  }
+  return tolerance;
 }
 
 double median(std::vector<double> samples) {

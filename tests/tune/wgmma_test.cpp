@@ -114,6 +114,16 @@ TEST_P(Wgmma, AGatedUnitIsOneStep) {
   check(plan.steps[0].problem, {"64x64 alone", "128x128, pairs"});
 }
 
+TEST_P(Wgmma, SumsOfBytesAreExact) {
+  const auto only_problem = [&](std::string_view text) { return plan_of(text).steps.at(0).problem; };
+  check(only_problem("input %x: u8[70, 1424]\noutput y = matmul(%x, i8[1424, 200]{random 1 in [-128, 127]})"),
+        {"64x32 alone, split 4", "128x256, pairs"});
+  check(only_problem(R"(
+    input %x: i8[3, 7, 9, 144]
+    output y = conv[[1, 1], [1, 1], [1, 1], [1, 1]](%x, i8[45, 3, 3, 144]{random 1 in [-128, 127]}))"),
+        {"64x64 in turns"});
+}
+
 TEST_P(Wgmma, ADenselyConnectedLayerNeedsNoStepForItsConcatOrItsNorm) {
   const Plan plan = plan_of(R"(
     input %x: f16[2, 9, 7, 8]

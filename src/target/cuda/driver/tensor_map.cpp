@@ -30,7 +30,8 @@ bool can_encode(const device::TensorMapFields& fields) {
 device::TensorMap encode_tensor_map(const device::TensorMapFields& fields) {
   const CUtensorMapDataType type = fields.rounds_to_tf32       ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
                                    : fields.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
-                                                               : CU_TENSOR_MAP_DATA_TYPE_UINT16;
+                                   : fields.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                                               : CU_TENSOR_MAP_DATA_TYPE_UINT8;
   std::array<cuuint64_t, 4> sizes = {}, strides = {};
   std::ranges::copy(fields.sizes, sizes.begin());
   std::ranges::copy(fields.strides, strides.begin());

@@ -40,7 +40,8 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
   Fused fused = {.store = access_of(region, region.body.back(), columns, lanes)};
   if (fused.store.lanes == Access::Lanes::Same || fused.store.repeats != 1 || fused.store.period != 0)
     throw cannot_fuse;
-  const bool may_be_coarse = fast_math && is_narrow_float(fused.store.dtype);
+  const bool may_be_coarse =
+      fast_math && (is_narrow_float(fused.store.dtype) || bit_width(fused.store.dtype) == 8);
 
   // Of the operands that are the same in all rows, and of the others.
   std::array<std::string, 2> fields, fetches;
@@ -79,6 +80,7 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
   for (int at = 0; at + 1 < std::ssize(region.body); ++at)
     statements += format("      const auto {} = {};\n", value(at), expression(region.body[at]));
 
+  const Instruction& result = *std::ranges::find(region.body, Code::Result, &Instruction::code);
   fused.text = format(R"({{
     struct ByColumn {{ {}}};
     struct ByRow {{ {}}};
@@ -88,12 +90,12 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
     static FERRULE_DEVICE ByRow by_row(const GemmParams& p, int row, int column, int end) {{
       return {{{}}};
     }}
-    static FERRULE_DEVICE auto apply(const Vec<f32, {}>* given, const ByColumn& of_column, const ByRow& of_row) {{
+    static FERRULE_DEVICE auto apply(const Vec<{}, {}>* given, const ByColumn& of_column, const ByRow& of_row) {{
 {}      return convert<{}>({});
     }}
   }};)",
-                      fields[0], fields[1], fetches[0], fetches[1], lanes, statements,
-                      name_of(fused.store.dtype), value(region.body.back().args[0]));
+                      fields[0], fields[1], fetches[0], fetches[1], name_of(widened(result.dtype)), lanes,
+                      statements, name_of(fused.store.dtype), value(region.body.back().args[0]));
   return fused;
 }
 

@@ -1,5 +1,7 @@
 #include "target/cuda/gemm/geometry.hpp"
 
+#include "base/byte_types.hpp"
+
 namespace ferrule::cuda::gemm {
 namespace {
 
@@ -21,8 +23,11 @@ std::optional<Axis<Dim>> as_rows(const View& view, int count) {
 }
 
 void check_operands(const View& a, const View& weights, bool fast_math) {
-  require(a.dtype == DType::F16 || a.dtype == DType::BF16 || (a.dtype == DType::F32 && fast_math),
-          "needs 16 bits, or TF32 allowed");
+  // The tensor cores keep fewer bits of a sum of fp8 products than f32 has.
+  const bool is_approximate = a.dtype == DType::F32 || a.dtype == DType::F8E4M3FN;
+  require(a.dtype == DType::F16 || a.dtype == DType::BF16 || (is_approximate && fast_math) ||
+              (is_byte_integer(a.dtype) && weights.dtype == DType::I8),
+          "needs 16 bits or int8, or fast math for TF32 and fp8");
   require(weights.is_constant && is_static(weights.shape) && is_static(weights.strides) &&
               weights.offset.is_constant() && product(weights.shape) != 0,
           "needs constant weights");
@@ -62,7 +67,7 @@ Geometry<Dim> of_conv(const ConvProblem& conv, bool fast_math) {
   require(rank == 1 || rank == 2, "needs one or two dimensions");
   require(!conv.is_depthwise(), "a depthwise convolution has no sum over channels");
   // Zero weights keep the groups of a tile apart, so an infinity would cross between them.
-  require(conv.conv.groups == 1 || fast_math, "needs fast math for groups");
+  require(conv.conv.groups == 1 || fast_math || is_integer(conv.x.dtype), "needs fast math for groups");
   const Ints strides = evaluate(conv.w.strides);
   const auto axis = [&](int i) -> Axis<Dim> {
     return {conv.x.shape[i + 1], conv.x.strides[i + 1],       conv.y.shape[i + 1], window.pad_before[i],
@@ -114,7 +119,8 @@ Geometry<Dim> geometry_of(const Problem& problem) {
     g = of_conv(conv, problem.fast_math);
   }
   for (const Dim elements : {g.offset, g.x.pitch, g.y.pitch, g.image_pitch})
-    require(known_multiple(elements, g.lanes()) && !known_lt(elements, 0), "needs rows aligned to 16 bytes");
+    require(known_multiple(elements, g.alignment()) && !known_lt(elements, 0),
+            "needs rows aligned to 16 bytes");
   require(g.columns < 1 << 24 && g.channels * g.groups * g.x.taps * g.y.taps < 1 << 27,
           "has too many weights");
   return g;

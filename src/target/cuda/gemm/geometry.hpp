@@ -1,6 +1,7 @@
 // A product or a convolution as kernels/gemm.cuh sees it: rows of channels, under a window of two axes.
 #pragma once
 
+#include "target/cuda/kernels/gemm_params.cuh"
 #include "tune/problem.hpp"
 
 namespace ferrule::cuda::gemm {
@@ -38,8 +39,9 @@ struct Geometry {
   int parts = 1;
 
   Size rows() const { return images * y.results * x.results; }
-  /// The elements in 16 bytes.
-  int64_t lanes() const { return 16 / byte_size(dtype); }
+  int64_t lanes() const { return device::result_lanes(static_cast<int>(byte_size(dtype))); }
+  /// The elements in 16 bytes, on which a copied row must start.
+  int64_t alignment() const { return 16 / byte_size(dtype); }
 };
 
 using Sizes = Geometry<int64_t>;

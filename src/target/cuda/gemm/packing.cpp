@@ -13,6 +13,7 @@ namespace {
 
 constexpr int64_t row_bytes = device::row_bytes;
 
+uint8_t for_tensor_cores(uint8_t bits) { return bits; }
 uint16_t for_tensor_cores(uint16_t bits) { return bits; }
 
 /// To the nearest TF32, since they would cut it short.
@@ -24,7 +25,8 @@ uint32_t for_tensor_cores(uint32_t bits) {
 
 template <class Bits>
 void pack(const Sizes& sizes, int64_t groups_in_block, int64_t chunks, const Bits* from, Bits* to) {
-  constexpr int64_t lanes = 16 / sizeof(Bits), chunk = row_bytes / sizeof(Bits);
+  constexpr int64_t lanes = device::result_lanes(sizeof(Bits)), piece = 16 / sizeof(Bits),
+                    chunk = row_bytes / sizeof(Bits);
   const WeightLayout& layout = sizes.weights;
   const int64_t filters = sizes.columns / sizes.groups, columns = packed_columns(sizes);
   Ints channel_offsets(sizes.channels);
@@ -49,7 +51,7 @@ void pack(const Sizes& sizes, int64_t groups_in_block, int64_t chunks, const Bit
             unit % sizes.parts * (sizes.columns / 2) + unit / sizes.parts * 4 * lanes + within;
         const Bits* const source = of_tap + own * layout.column;
         for (int64_t i = std::max<int64_t>(-first, 0); i < std::min(chunk, sizes.channels - first); ++i)
-          block[row * chunk + (i ^ row % 8 * lanes)] = for_tensor_cores(source[channel_offsets[first + i]]);
+          block[row * chunk + (i ^ row % 8 * piece)] = for_tensor_cores(source[channel_offsets[first + i]]);
       }
     }
   });
@@ -73,6 +75,8 @@ Packing pack_weights(const Sizes& sizes, int64_t groups_in_block) {
           .pack = [=](const Tensor& constant, void* packed) {
             if (sizes.dtype == DType::F32) {
               pack(sizes, groups_in_block, chunks, constant.data<uint32_t>(), static_cast<uint32_t*>(packed));
+            } else if (byte_size(sizes.dtype) == 1) {
+              pack(sizes, groups_in_block, chunks, constant.data<uint8_t>(), static_cast<uint8_t*>(packed));
             } else {
               pack(sizes, groups_in_block, chunks, constant.data<uint16_t>(), static_cast<uint16_t*>(packed));
             }

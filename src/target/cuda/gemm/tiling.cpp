@@ -27,7 +27,8 @@ int round_up(int64_t a, int64_t b) { return static_cast<int>(divide_up(a, b) * b
 std::optional<int64_t> groups_in_block(const Sizes& sizes, int columns) {
   if (sizes.groups == 1) return 1;
   const int64_t filters = sizes.columns / sizes.groups, groups = std::max<int64_t>(columns / filters, 1);
-  if (groups * filters % columns != 0 || groups * sizes.channels % sizes.lanes() != 0) return std::nullopt;
+  if (groups * filters % columns != 0 || groups * sizes.channels % sizes.alignment() != 0)
+    return std::nullopt;
   // Each further group adds zeros to every column's sum.
   if (groups > 1 && byte_size(sizes.dtype, groups * sizes.channels) > 3 * row_bytes) return std::nullopt;
   return groups;

@@ -1,4 +1,4 @@
-// Matrix products and convolutions with constant weights, on wgmma, for f16, bf16 and TF32.
+// Matrix products and convolutions with constant weights, on wgmma, for 8 and 16 bits and TF32.
 //
 // out[row, column] = epilogue(sum of prologue(A[row, k]) B[column, k]). In a convolution a row is a pixel,
 // and k runs over taps and channels. A step sums over one tap of one 128-byte chunk of channels.
@@ -10,8 +10,8 @@
 // A window of stride 1 need not copy its pixels again for each tap. If the padding is counted among the rows,
 // a tap is the same copy read from a later row; the rows that stand for padding are computed, and dropped.
 //
-// The host packs B as it will lie in shared memory, with its columns so ordered that a thread's sums are 16
-// bytes of a result row. So the epilogue works on vectors, straight from registers.
+// The host packs B as it will lie in shared memory, with its columns so ordered that a thread's sums are
+// neighbours in a result row. So the epilogue works on vectors, straight from registers.
 #pragma once
 
 #include "gemm_params.cuh"
@@ -50,7 +50,7 @@ FERRULE_DEVICE Vec<f32, N> coarse_gelu_tanh(Vec<f32, N> x) {
 /// sum.
 template <class T, GemmShape Shape, class Prologue, class Epilogue, int Ahead, Lanes Stores>
 class Gemm {
-  static constexpr int lanes = 16 / sizeof(T);
+  static constexpr int lanes = result_lanes(sizeof(T));
   static constexpr int chunk = row_bytes / sizeof(T);
   /// A unit is the columns in which each thread has one vector of each of its rows.
   static constexpr int unit_columns = 4 * lanes;
@@ -62,8 +62,9 @@ class Gemm {
   static constexpr int tile_bytes = Shape.rows() * Shape.columns * sizeof(f32);
   static constexpr bool is_pair = Shape.sharing == Sharing::Weights, is_split = Shape.sharing == Sharing::Sum;
 
-  using Sums = f32[Shape.strips][Shape.columns / 2];
-  using Vector = Vec<f32, lanes>;
+  using Sums = SumOf<T>[Shape.strips][Shape.columns / 2];
+  using Vector = Vec<SumOf<T>, lanes>;
+  using Quarter = Vec<SumOf<T>, 4>;
 
   struct Tile {
     int row, column;
@@ -382,7 +383,7 @@ class Gemm {
       FERRULE_UNROLL
       for (int e = 0; e < lanes; e += 4)
         send(owner(sent), inbox(sent, distance, e / 4),
-             Vec<f32, 4>{sum[e], sum[e + 1], sum[e + 2], sum[e + 3]}, inbox_full());
+             bit_cast<Vec<f32, 4>>(Quarter{sum[e], sum[e + 1], sum[e + 2], sum[e + 3]}), inbox_full());
     }
     wait(inbox_full(), 0);
   }
@@ -392,7 +393,7 @@ class Gemm {
     for (int distance = 1; distance < 1 << p.splits_log2; ++distance) {
       FERRULE_UNROLL
       for (int quarter = 0; quarter < lanes / 4; ++quarter) {
-        const Vec<f32, 4> part = shared_at<Vec<f32, 4>>(inbox(piece, distance, quarter));
+        const Quarter part = shared_at<Quarter>(inbox(piece, distance, quarter));
         FERRULE_UNROLL
         for (int e = 0; e < 4; ++e) sum[4 * quarter + e] += part[e];
       }

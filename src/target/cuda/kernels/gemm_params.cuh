@@ -6,6 +6,10 @@
 
 namespace ferrule::device {
 
+/// How many neighbouring results a thread finishes at once, for operands of this size. Sixteen would leave no
+/// registers for their scales.
+constexpr int result_lanes(int operand_bytes) { return operand_bytes == 4 ? 4 : 8; }
+
 /// What the blocks of a cluster share.
 enum class Sharing {
   Nothing,

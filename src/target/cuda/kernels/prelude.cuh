@@ -7,6 +7,9 @@
 #include "intrinsics.cuh"
 #endif
 #include "storage_types.cuh"
+#ifndef FERRULE_EMULATED
+#include "byte_pairs.cuh"
+#endif
 
 namespace ferrule::device {
 namespace detail {

@@ -277,7 +277,7 @@ class CublasSolver final : public Solver {
     const auto* product = problem.as<MatMulProblem>();
     if (product == nullptr) return "not a matrix product";
     const DType dtype = product->a.dtype;
-    if (!is_float(dtype)) return "needs floats";
+    if (!is_float(dtype) || is_storage_type(dtype)) return "needs floats";
     if (!as_matrices(product->a) || !as_matrices(product->b))
       return "needs evenly spaced matrices with a contiguous axis";
     const std::optional<FusedForm> form = as_fused_form(product->epilogue, product->result_shape());

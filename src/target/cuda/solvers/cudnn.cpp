@@ -221,7 +221,7 @@ class CudnnSolver final : public Solver {
     const DType dtype = conv->input(0).dtype;
     const DType output = conv->result().dtype;
     // The library accepts int8 into int32, but its engine for that gives wrong sums.
-    if (!is_float(dtype) || output != dtype) return "needs one float type";
+    if (!is_float(dtype) || is_storage_type(dtype) || output != dtype) return "needs one float type";
     if (conv->conv.window.rank() > 3) return "has more than three dimensions";
     if (!has_library_layouts(*conv)) return "needs dense tensors";
     const std::optional<FusedForm> form = as_fused_form(conv->epilogue, conv->result_shape());

@@ -8,7 +8,9 @@ template <class T, int N>
 struct Product {
   static constexpr int depth = 32 / sizeof(T);
 
-  float* sums;
+  using Sum = device::SumOf<T>;
+
+  Sum* sums;
   device::Matrix a, b;
   /// This thread's two rows of `a`, if it is in registers.
   unsigned rows[2][8];
@@ -17,6 +19,8 @@ struct Product {
   static float element(const void* address) {
     if constexpr (sizeof(T) == 4) {
       return device::from_bits<T>(*static_cast<const unsigned*>(address) & ~0x1fffU);
+    } else if constexpr (device::Integer<T>) {
+      return *static_cast<const T*>(address);
     } else {
       return decode(*static_cast<const T*>(address));
     }
@@ -25,6 +29,17 @@ struct Product {
   static float element(device::Matrix matrix, int row, int column) {
     const device::Shared address = (matrix.bits & 0x3fff) * 16 + row * device::row_bytes + column * sizeof(T);
     return element(running->shared + device::swizzled(address));
+  }
+
+  float weight(int column, int k) const {
+    if (has_rows && sizeof(T) == 2) return element(b + column / 64 * (b.bits >> 16) * 16, k, column % 64);
+    const float value = element(b, column, k);
+    return device::Integer<T> && value > 127 ? value - 256 : value;
+  }
+
+  static Sum stored(double sum) {
+    if constexpr (device::Integer<T>) return Sum(device::i64(sum));
+    return Sum(sum);
   }
 
   static void run(const void* self) {
@@ -38,17 +53,15 @@ struct Product {
     }
     for (int i = 0; i < N / 4; ++i) {
       const int n = i / 2 * 8 + thread % 4 * 2 + i % 2;
-      float* sums = product.sums + i / 2 * 4 + i % 2;
+      Sum* sums = product.sums + i / 2 * 4 + i % 2;
       double upper = product.adds ? sums[0] : 0, lower = product.adds ? sums[2] : 0;
       for (int k = 0; k < depth; ++k) {
-        const double right = product.has_rows && sizeof(T) == 2
-                                 ? element(product.b + n / 64 * (product.b.bits >> 16) * 16, k, n % 64)
-                                 : element(product.b, n, k);
+        const double right = product.weight(n, k);
         upper += left[0][k] * right;
         lower += left[1][k] * right;
       }
-      sums[0] = float(upper);
-      sums[2] = float(lower);
+      sums[0] = stored(upper);
+      sums[2] = stored(lower);
     }
   }
 
@@ -74,16 +87,16 @@ void wait_products() {
   emulated::running->complete(emulated::Engine::Products, N);
   sync_warp();
 }
-template <int N>
-void pin(f32 (&)[N]) {}
+template <class Sum, int N>
+void pin(Sum (&)[N]) {}
 
 template <class T, int N>
 struct Wgmma {
-  static void multiply(f32 (&d)[N / 2], Matrix a, Matrix b, bool adds) {
+  static void multiply(SumOf<T> (&d)[N / 2], Matrix a, Matrix b, bool adds) {
     emulated::Product<T, N>{.sums = d, .a = a, .b = b, .adds = adds}.defer();
   }
 
-  static void multiply_registers(f32 (&d)[N / 2], Vec<u32, 4> a, Matrix b, bool adds) {
+  static void multiply_registers(SumOf<T> (&d)[N / 2], Vec<u32, 4> a, Matrix b, bool adds) {
     const emulated::Exchange<Vec<u32, 4>> lanes(emulated::WarpOperation::Mma, a);
     emulated::Product<T, N> product = {.sums = d, .b = b, .has_rows = true, .adds = adds};
     for (int i = 0; i < 16; ++i)
