@@ -89,7 +89,8 @@ class Fuser {
     for (const Node* node : order_) {
       for (const Value input : node->inputs())
         depth[node->id()] = std::max(depth[node->id()], depth[input.node().id()]);
-      if (!(node->is<MatMul>() || node->is<Conv>()) || node->output().type().size() == 0) continue;
+      const bool contracts = node->is<MatMul>() || node->is<PackedMatMul>() || node->is<Conv>();
+      if (!contracts || node->output().type().size() == 0) continue;
       ++depth[node->id()];
       contractions.push_back(node);
     }

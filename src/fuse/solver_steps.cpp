@@ -21,7 +21,8 @@ std::vector<Operands> operand_choices(const Node& node) {
   std::vector<Operands> choices = {{}};
   for (const Value input : node.inputs()) {
     const Operand dense = dense_operand(input);
-    const std::optional<Operand> strided = strided_operand(input);
+    const bool is_table = node.is<PackedMatMul>() && input == node.input(1);
+    const std::optional<Operand> strided = is_table ? std::nullopt : strided_operand(input);
     const size_t count = choices.size();
     for (size_t i = 0; i < count; ++i) {
       if (strided && strided->stored != dense.stored) {
@@ -174,6 +175,12 @@ Task make_task(const Operands& operands, std::span<const Node* const> chain, con
     task.problem.work =
         ConvProblem{operands[0].view, operands[1].view, View::dense(contraction.output().type()),
                     contraction.attrs<Conv>(), epilogue.region};
+  } else if (const auto* packed = contraction.op().as<PackedMatMul>()) {
+    const View& a = operands[0].view;
+    View weights = View::dense({a.dtype, {a.shape[1], contraction.output().dim(1)}});
+    weights.is_constant = operands[1].view.is_constant;
+    task.problem.work =
+        PackedProblem{{a, weights, epilogue.region}, packed->format, packed->coarse && fast_math};
   } else {
     const View& a = operands[0].view;
     task.problem.work = MatMulProblem{a, operands[1].view, epilogue.region};
@@ -193,12 +200,16 @@ Task make_task(const Operands& operands, std::span<const Node* const> chain, boo
 
 std::optional<Task> gated_task(const Operands& operands, const std::vector<const Node*>& chain,
                                const std::unordered_set<const Node*>& taken, bool fast_math) {
-  const auto all = chain.front()->is<MatMul>() ? through_gate(chain, taken) : std::nullopt;
+  const auto all = chain.front()->is<Conv>() ? std::nullopt : through_gate(chain, taken);
   const std::optional<Lowered> epilogue =
       all ? lower_gated_epilogue(group_of(*all), *chain.front()) : std::nullopt;
   if (!epilogue) return std::nullopt;
   Task task = make_task(operands, *all, *epilogue, fast_math);
-  task.problem.work = GatedProblem{*task.problem.as<MatMulProblem>()};
+  if (auto* packed = std::get_if<PackedProblem>(&task.problem.work)) {
+    packed->is_gated = true;
+  } else {
+    task.problem.work = GatedProblem{*task.problem.as<MatMulProblem>()};
+  }
   return task;
 }
 

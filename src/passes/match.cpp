@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "ops/packed_matmul.hpp"
+
 namespace ferrule {
 namespace {
 
@@ -23,7 +25,7 @@ std::array<std::pair<Value, Value>, 2> both_orders(const Node& node) {
 }
 
 bool is_contraction(const Node& node) {
-  return node.is<MatMul>() || node.is<Conv>() || node.is<ConvTranspose>();
+  return node.is<MatMul>() || node.is<PackedMatMul>() || node.is<Conv>() || node.is<ConvTranspose>();
 }
 
 Value viewed(Value value) {

@@ -19,6 +19,7 @@ void carry_layouts(Rewriter& rewriter);
 void fold_into_contractions(Rewriter& rewriter);
 void merge_sibling_matmuls(Rewriter& rewriter);
 void contract_in_bytes(Rewriter& rewriter);
+void pack_weights(Rewriter& rewriter);
 void narrow_floats(Rewriter& rewriter);
 void approximate_functions(Rewriter& rewriter);
 void move_pools(Rewriter& rewriter);

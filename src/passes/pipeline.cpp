@@ -50,6 +50,7 @@ constexpr Pass passes[] = {
     {"siblings", merge_sibling_matmuls},
     {"bytes", contract_in_bytes},
     // Weights are folded at full precision, and rounded once.
+    {"weight_only", pack_weights},
     {"narrow", narrow_floats},
     {"approximate", approximate_functions},
     {"pools", move_pools},

@@ -6,6 +6,7 @@
 #include "passes/axes.hpp"
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
+#include "passes/stored_weights.hpp"
 
 namespace ferrule {
 namespace {
@@ -57,7 +58,8 @@ std::optional<Value> absorb(Builder& b, const Layer& layer, Fn fn, Value constan
   if (fn == Fn::Mul || fn == Fn::Div) {
     const Value weights = contraction.input(1);
     const auto factor_shape = channel_shape_in_weights(contraction, shape.back());
-    if (!factor_shape || !is_private_constant(weights) || !is_moderate(constant, fn == Fn::Div))
+    if (!factor_shape || !is_private_constant(weights) || !is_float(weights.dtype()) ||
+        !is_moderate(constant, fn == Fn::Div))
       return std::nullopt;
     const Value scaled = b.apply(fn, weights, b.reshape(constant, *factor_shape));
     result = b.graph().add(contraction.op(), {contraction.input(0), scaled}, contraction.name()).output();
@@ -110,6 +112,29 @@ Value end_of_layer(const Node& matmul) {
   return next.producer<Elementwise>() && as_layer(next) ? next : matmul.output();
 }
 
+/// Products of one input can become one if their families are equal.
+struct Family {
+  /// An odd width would misalign the rows of all its siblings, so it joins only its like.
+  int64_t odd_width = 0;
+  /// How the weights are coded, unless they are a plain constant.
+  std::optional<PackedMatMul> coding;
+
+  bool operator==(const Family&) const = default;
+};
+
+std::optional<Family> family_of(const Node& node) {
+  if (!node.is<MatMul>() || node.input(1).dtype() != node.output().dtype()) return std::nullopt;
+  const Value weights = node.input(1);
+  Family family;
+  if (!is_private_constant(weights)) {
+    const std::vector<CodedWeights> parts = coded_weights(node);
+    if (parts.size() != 1 || !weights.has_one_user()) return std::nullopt;
+    family.coding = parts[0].op;
+  }
+  if (const int64_t width = weights.dim(-1).value(); width % 8 != 0) family.odd_width = width;
+  return family;
+}
+
 void merge(Graph& graph, const std::vector<const Node*>& siblings) {
   std::vector<std::string> names;
   for (const Node* matmul : siblings) names.push_back(matmul->name());
@@ -157,18 +182,11 @@ void fold_into_contractions(Rewriter& rewriter) {
 
 void merge_sibling_matmuls(Rewriter& rewriter) {
   for (const Node* node : rewriter.graph().sorted()) {
-    if (node->is_erased() || !node->is<MatMul>() || !is_private_constant(node->input(1)) ||
-        node->input(1).dtype() != node->output().dtype())
-      continue;
-    // An odd width would misalign the rows of all its siblings, so it joins only its like.
-    const auto family = [](const Node& matmul) {
-      const int64_t width = matmul.input(1).dim(-1).value();
-      return width % 8 == 0 ? 0 : width;
-    };
+    const std::optional<Family> family = node->is_erased() ? std::nullopt : family_of(*node);
+    if (!family) continue;
     std::vector<const Node*> siblings = node->input(0).users();
     std::erase_if(siblings, [&](const Node* user) {
-      return !user->is<MatMul>() || user->input(0) != node->input(0) ||
-             !is_private_constant(user->input(1)) || family(*user) != family(*node);
+      return user->input(0) != node->input(0) || family_of(*user) != family;
     });
     std::ranges::sort(siblings, {}, &Node::id);
     if (siblings.size() > 1 && rewriter.admit("merge_siblings", *node)) merge(rewriter.graph(), siblings);

@@ -85,6 +85,17 @@ double product_at(const Reader& a, const Reader& b, const Ints& point) {
   return dot({a, row, last}, {b, column, last - 1}, a.shape[last]);
 }
 
+double packed_product_at(const Reader& a, const WeightFormat& format, const Tensor& table,
+                         const Ints& point) {
+  const int64_t depth = a.shape[1], row = a.offset_of({point[0], 0}),
+                first = point[1] * format.groups_in(depth);
+  double sum = 0;
+  for (int64_t k = 0; k < depth; ++k)
+    sum += a[row + k * a.strides[1]] *
+           WeightGroup(format, table, first + k / format.group).weight(k % format.group);
+  return sum;
+}
+
 /// Each direction sums over the triples of points, one in each of x, w and y, that the window ties together.
 class ConvSums {
  public:
@@ -258,7 +269,8 @@ Tensor prepared_sums_at(const Contraction& contraction, const Tensors& inputs, c
 Tensor sums_at(const Contraction& contraction, const Tensors& inputs, const Ints& positions, int half) {
   if (contraction.prologue != nullptr) return prepared_sums_at(contraction, inputs, positions);
   const Reader first(*contraction.operands[0], inputs[0]);
-  const Reader second(*contraction.operands[1], inputs[1]);
+  const auto* packed = contraction.problem.as<PackedProblem>();
+  const Reader second(*contraction.operands[1], packed ? Tensor() : inputs[1]);
   std::optional<ConvSums> conv;
   if (const auto* problem = contraction.problem.as<ConvProblem>()) conv.emplace(*problem, first, second);
   Tensor sums(DType::F64, {std::ssize(positions)});
@@ -267,7 +279,9 @@ Tensor sums_at(const Contraction& contraction, const Tensors& inputs, const Ints
     for (int64_t i = begin; i < end; ++i) {
       set_point(point, contraction.shape, positions[i]);
       point.back() += half * contraction.shape.back();
-      sums.data<double>()[i] = conv ? conv->at(point) : product_at(first, second, point);
+      sums.data<double>()[i] = conv     ? conv->at(point)
+                               : packed ? packed_product_at(first, packed->format, inputs[1], point)
+                                        : product_at(first, second, point);
     }
   });
   return sums;
@@ -280,7 +294,7 @@ Contraction::Contraction(const Problem& problem) : problem(problem) {
     operands = {&matmul->a, &matmul->b};
     epilogue = &matmul->epilogue;
     shape = evaluate(matmul->result_shape());
-    if (problem.as<GatedProblem>()) shape.back() /= 2;
+    if (is_gated(problem)) shape.back() /= 2;
   } else {
     const ConvProblem& conv = *conv_in(problem);
     operands = {&conv.input(0), &conv.input(1)};

@@ -36,8 +36,10 @@ double tolerance_for(const Contraction& contraction, bool uses_tf32) {
       default: return 0.0;
     }
   };
-  double tolerance =
-      std::max(of_type(contraction.operands[0]->dtype), of_type(contraction.epilogue->body.back().dtype));
+  // An operand of 8 bits has as many digits as a bf16.
+  const auto* packed = contraction.problem.as<PackedProblem>();
+  const DType operand = packed && packed->is_coarse ? DType::BF16 : contraction.operands[0]->dtype;
+  double tolerance = std::max(of_type(operand), of_type(contraction.epilogue->body.back().dtype));
   // A float that lies on a tie may round to either code.
   const std::vector<Instruction>& body = contraction.epilogue->body;
   for (const Instruction& step : body) {

@@ -49,6 +49,20 @@ Tensor random_tensor(DType dtype, int64_t size, uint64_t seed, double scale) {
   return tensor;
 }
 
+/// The weights of a PackedProblem, within about `scale` of 0.
+Tensor random_table(const WeightFormat& format, int64_t words, uint64_t seed, double scale) {
+  const int64_t groups = words / format.words();
+  const auto middle = static_cast<float>(format.middle());
+  const Tensor table(DType::U32, {words}, random_tensor(DType::U8, 4 * words, seed, 1).storage());
+  const Tensor scales = random_tensor(format.scale, groups, seed + 1, scale / middle).cast(DType::F32);
+  for (int64_t i = 0; i < groups; ++i) {
+    const float steps = format.symmetric ? 0 : static_cast<float>(scrambled(i) % 7) - 4;
+    const float zero = middle + steps * (is_float(format.zero) && steps < 0 ? 0.5F : 1);
+    WeightGroup(format, table, i).set_factors(scales.data<float>()[i], zero);
+  }
+  return table;
+}
+
 /// The type of each input, as a flat buffer that holds all that is read of it.
 Types input_types(const Contraction& contraction) {
   Types types;
@@ -57,6 +71,10 @@ Types input_types(const Contraction& contraction) {
     for (int axis = 0; axis < view->rank(); ++axis)
       end += max((view->shape[axis] - 1) * view->strides[axis], 0);
     types.push_back({view->dtype, {product(view->shape) == 0 ? 0 : end}});
+  }
+  if (const auto* packed = contraction.problem.as<PackedProblem>()) {
+    const Dims& shape = packed->product.b.shape;
+    types[1] = {DType::U32, {ceil_div(shape[0], packed->format.group) * shape[1] * packed->format.words()}};
   }
   for (const Region* region : {contraction.epilogue, contraction.prologue}) {
     if (region == nullptr) continue;
@@ -115,7 +133,9 @@ Tensors complete_inputs(const Contraction& contraction, Tensors given) {
       const double scale = slot == 1 ? 2 / std::sqrt(contraction.depth()) : 1;
       const Tensor& tensor = given[slot];
       FERRULE_ASSERT(tensor.size() == 0 || (tensor.size() >= size && tensor.dtype() == types[slot].dtype));
+      const auto* packed = slot == 1 ? contraction.problem.as<PackedProblem>() : nullptr;
       inputs.push_back(tensor.size() > 0 ? tensor.reshaped({tensor.size()})
+                       : packed          ? random_table(packed->format, size, number << 8 | 128, scale)
                                          : random_tensor(types[slot].dtype, size, number << 8 | slot, scale));
     }
     return inputs;

@@ -110,6 +110,16 @@ def distilgpt2(path):
     export_text_model(WithMask(model, use_cache=False), path, "dynamo", is_open=True)
 
 
+def smollm2_without_cache(path):
+    """This exporter leaves each matrix as a MatMul's own initializer."""
+    import transformers
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32
+    )
+    export_text_model(WithMask(model, use_cache=False), path, "script", is_open=True)
+
+
 def minilm(path):
     from huggingface_hub import hf_hub_download
 
@@ -237,6 +247,7 @@ RECIPES = {
     "resnet18-fp16-weights": partial(with_fp16_weights, partial(timm_model, "resnet18.a1_in1k", "script")),
     "resnet50": partial(timm_model, "resnet50.a1_in1k", "dynamo"),
     "distilgpt2": distilgpt2,
+    "smollm2-without-cache": smollm2_without_cache,
     "kokoro": kokoro,
     "tiny-detector": tiny_detector,
 }

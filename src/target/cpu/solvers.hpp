@@ -18,6 +18,8 @@ struct Method {
 extern const Method attention_method, recurrence_method;
 /// A depthwise convolution and the pointwise one after it, a block of pixels at a time.
 extern const Method separable_method;
+/// Products with weights of 4 or 8 bits.
+extern const Method packed_method;
 /// For rows so long that the tiles would exponentiate them twice.
 extern const Method softmax_method;
 /// Regions, and any matrix product as a last resort.

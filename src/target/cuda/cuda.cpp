@@ -28,6 +28,7 @@ class GpuTarget final : public Target {
                             make_random_solver, make_fft_solver, make_roi_pool_solver, make_non_zero_solver,
                             make_suppress_solver, make_region_solver})
       solvers_.push_back(make(*gpu_));
+    solvers_.push_back(make_streamed_solver(*gpu_));
     add(make_portable_conv_solvers(*this));
     solvers_.push_back(make_custom_solver(*gpu_, !gpu_->properties().is_emulated));
   }

@@ -49,7 +49,8 @@ class TileLaunch : public Launch {
 };
 
 Refusal refusal(const Problem& problem) {
-  if (!problem.as<Region>() && !problem.as<MatMulProblem>()) return "not a region or a matrix product";
+  if (!problem.as<Region>() && !problem.as<MatMulProblem>() && !problem.as<PackedProblem>())
+    return "not a region or a matrix product";
   return std::nullopt;
 }
 

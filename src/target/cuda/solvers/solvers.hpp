@@ -11,6 +11,8 @@ double library_ms(const GpuProperties& gpu, const Problem& contraction);
 
 /// Generates a kernel for any region, and for any matrix product spelled out as one.
 std::unique_ptr<Solver> make_region_solver(Gpu& gpu);
+/// Products with packed weights, or with few rows.
+std::unique_ptr<Solver> make_streamed_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_scan_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_scatter_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_top_k_solver(Gpu& gpu);
