@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   bind_view(module);
   bind_program(module);
+  bind_generate(module);
   bind_operators(module);
   module.def("version", ferrule_version);
   module.def("onnx_operator", [](size_t index) -> nb::object {

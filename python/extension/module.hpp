@@ -7,6 +7,7 @@ namespace ferrule::python {
 
 void bind_view(nb::module_& module);
 void bind_program(nb::module_& module);
+void bind_generate(nb::module_& module);
 void bind_operators(nb::module_& module);
 
 }  // namespace ferrule::python

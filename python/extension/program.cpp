@@ -6,18 +6,11 @@
 #include <memory>
 
 #include "module.hpp"
+#include "options.hpp"
 #include "view.hpp"
 
 namespace ferrule::python {
 namespace {
-
-struct Options {
-  Options() { check(ferrule_options_create(&handle)); }
-  Options(const Options&) = delete;
-  ~Options() { ferrule_options_free(handle); }
-
-  ferrule_options* handle = nullptr;
-};
 
 struct Program {
   Program() = default;

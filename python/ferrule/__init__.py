@@ -7,12 +7,14 @@ outputs = program.run({"input_ids": ids})
 from ferrule import _core
 from ferrule._compile import compile, load
 from ferrule._errors import Error, InputError, InternalError, OutOfMemoryError, RunError
+from ferrule._generate import Generator, generate
 from ferrule._operators import register_operator, unregister_operator
 from ferrule._program import Port, Program
 from ferrule._tensor import Tensor
 
 __all__ = [
     "Error",
+    "Generator",
     "InputError",
     "InternalError",
     "OutOfMemoryError",
@@ -21,6 +23,7 @@ __all__ = [
     "RunError",
     "Tensor",
     "compile",
+    "generate",
     "load",
     "register_operator",
     "unregister_operator",

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def needed(extra: str) -> Iterator[None]:
+def needed(extra: str, part: str | None = None) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        message = f"ferrule.{extra} needs {error.name}: install Ferrule with its extra [{extra}]"
+        message = f"{part or f'ferrule.{extra}'} needs {error.name}: install Ferrule with its extra [{extra}]"
         raise ModuleNotFoundError(message, name=error.name) from None
 
 
@@ -18,6 +18,16 @@ def serve_command() -> int | str:
     try:
         with needed("serve"):
             from ferrule.serve.__main__ import main
+    except ModuleNotFoundError as error:
+        return f"error: {error}"
+    return main()
+
+
+def generate_command() -> int | str:
+    """`ferrule-generate`, likewise."""
+    try:
+        with needed("generate", "ferrule-generate"):
+            from ferrule._text.__main__ import main
     except ModuleNotFoundError as error:
         return f"error: {error}"
     return main()

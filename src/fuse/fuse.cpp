@@ -14,6 +14,7 @@
 #include "fuse/separable.hpp"
 #include "fuse/solver_steps.hpp"
 #include "fuse/views.hpp"
+#include "ops/cached_attention.hpp"
 #include "ops/limits.hpp"
 #include "ops/recurrence.hpp"
 
@@ -226,7 +227,7 @@ bool has_solver(const Node& composite, const Target& target, bool fast_math) {
   if (composite.is<MatMul>() || composite.is<Conv>())
     return suits_a_solver(contraction_task(composite, {}, target, fast_math).problem, target);
   if (composite.is<Attention>()) return attention_task(composite, target, fast_math).has_value();
-  return (composite.is<Recurrence>() || composite.is<Softmax>()) &&
+  return (composite.is<Recurrence>() || composite.is<Softmax>() || composite.is<CachedAttention>()) &&
          suits_a_solver(plain_task(composite, fast_math).problem, target);
 }
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "ops/cached_attention.hpp"
 #include "ops/control.hpp"
 #include "ops/decompose.hpp"
 #include "ops/fft.hpp"
@@ -81,6 +82,7 @@ constinit const OpKind Normalize::kind = define<Normalize, 1>("normalize");
 constinit const OpKind ArgReduce::kind = define<ArgReduce, 1>("arg_reduce");
 constinit const OpKind ConvTranspose::kind = define<ConvTranspose, 2>("conv_transpose");
 constinit const OpKind Attention::kind = define<Attention, 3, 4>("attention");
+constinit const OpKind CachedAttention::kind = define<CachedAttention, 4, 6>("cached_attention");
 constinit const OpKind Recurrence::kind = define<Recurrence, 4>("recurrence");
 constinit const OpKind Quantize::kind = define<Quantize, 2, 3>("quantize");
 constinit const OpKind Dequantize::kind = define<Dequantize, 2, 3>("dequantize");
@@ -93,14 +95,14 @@ std::span<const std::string_view> scan_kind_names() {
 
 std::span<const OpKind* const> all_ops() {
   static constexpr std::array kinds{
-      &ArgReduce::kind,    &Attention::kind,   &Bitcast::kind,     &Broadcast::kind,     &Cast::kind,
-      &Concat::kind,       &Constant::kind,    &Conv::kind,        &ConvTranspose::kind, &Dequantize::kind,
-      &DimValue::kind,     &Elementwise::kind, &Fft::kind,         &Gather::kind,        &If::kind,
-      &Iota::kind,         &Loop::kind,        &MatMul::kind,      &NonZero::kind,       &Normalize::kind,
-      &PackedMatMul::kind, &Pad::kind,         &Quantize::kind,    &Random::kind,        &ReadSizes::kind,
-      &Recurrence::kind,   &Reduce::kind,      &Reshape::kind,     &RoiPool::kind,       &Scan::kind,
-      &Scatter::kind,      &Slice::kind,       &Softmax::kind,     &Suppress::kind,      &TopK::kind,
-      &Transpose::kind,    &Unpack::kind,      &WindowReduce::kind};
+      &ArgReduce::kind,  &Attention::kind,    &Bitcast::kind,     &Broadcast::kind,   &CachedAttention::kind,
+      &Cast::kind,       &Concat::kind,       &Constant::kind,    &Conv::kind,        &ConvTranspose::kind,
+      &Dequantize::kind, &DimValue::kind,     &Elementwise::kind, &Fft::kind,         &Gather::kind,
+      &If::kind,         &Iota::kind,         &Loop::kind,        &MatMul::kind,      &NonZero::kind,
+      &Normalize::kind,  &PackedMatMul::kind, &Pad::kind,         &Quantize::kind,    &Random::kind,
+      &ReadSizes::kind,  &Recurrence::kind,   &Reduce::kind,      &Reshape::kind,     &RoiPool::kind,
+      &Scan::kind,       &Scatter::kind,      &Slice::kind,       &Softmax::kind,     &Suppress::kind,
+      &TopK::kind,       &Transpose::kind,    &Unpack::kind,      &WindowReduce::kind};
   return kinds;
 }
 

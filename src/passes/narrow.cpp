@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/cached_attention.hpp"
 #include "ops/custom.hpp"
 #include "ops/quantization.hpp"
 #include "passes/match.hpp"
@@ -118,11 +119,14 @@ class Narrower {
         std::ranges::any_of(node.inputs(), [&](Value x) { return made_[x].must_stay_wide; });
     const bool needs_wide =
         takes_scale(node) || node.is<Bitcast>() || (node.is<Elementwise>() && is_scale(node.output()));
-    const bool is_narrow = !(is_fed_wide || needs_wide) || is_contraction(node) || node.is<Attention>();
+    const bool is_narrow = !(is_fed_wide || needs_wide) || is_contraction(node) || node.is<Attention>() ||
+                           node.is<CachedAttention>();
     Values operands;
     for (const Value x : node.inputs()) {
       const bool is_bias = node.is<Attention>() && operands.size() == 3;
-      const bool is_wide = is_bias ? needs_wide_bias(x, operands.front()) : !is_narrow;
+      const bool is_table =
+          node.is<CachedAttention>() && operands.size() >= CachedAttention::first_wide_operand;
+      const bool is_wide = is_bias ? needs_wide_bias(x, operands.front()) : is_table || !is_narrow;
       operands.push_back(is_view(node) ? made_[x].stored : read(x, is_wide ? DType::F32 : narrow_));
     }
     const Node& converted = graph_.add(node.op(), operands, node.name());

@@ -65,6 +65,14 @@ std::optional<Dim> scan_at(const Node& node, const Dims& index, int& fuel) {
   return (index[node.attrs<Scan>().axis] + 1) * *term;
 }
 
+/// The sum of a number that is the same everywhere, such as a mask of ones.
+std::optional<Dim> sum_of(const Node& node, int& fuel) {
+  const auto term = element_at(node.input(0), index_over(node.input(0).shape()), fuel);
+  const auto& [kind, axes] = node.attrs<Reduce>();
+  if (!term || !term->is_constant() || kind != ReduceKind::Sum) return std::nullopt;
+  return *term * product(permuted(node.input(0).shape(), axes));
+}
+
 std::optional<Dim> element_at(Value value, const Dims& index, int& fuel) {
   const Node& node = value.node();
   if (--fuel < 0 || (value.dtype() != DType::I64 && value.dtype() != DType::I32)) return std::nullopt;
@@ -74,7 +82,12 @@ std::optional<Dim> element_at(Value value, const Dims& index, int& fuel) {
   if (is_view(node)) return element_at(node.input(0), index_in_operand(node, index), fuel);
   if (node.is<Concat>()) return concat_at(node, index, fuel);
   if (node.is<Scan>()) return scan_at(node, index, fuel);
+  if (node.is<Reduce>()) return sum_of(node, fuel);
   if (node.is<Cast>()) return element_at(node.input(0), index, fuel);
+  if (applied(value, Fn::Relu)) {
+    const auto x = element_at(node.input(0), index, fuel);
+    return x && known_le(0, *x) ? x : std::nullopt;
+  }
   if (!applied(value, Fn::Add) && !applied(value, Fn::Sub) && !applied(value, Fn::Mul)) return std::nullopt;
 
   const auto a = element_at(node.input(0), index, fuel);

@@ -66,6 +66,11 @@ guard seq - 3 >= 0 "long \"enough\""
 %44 = recurrence[cell=rnn](%37, %41, %42, %43) -> f32[1, 2, 4]
 %45 = constant[value=u32[3, 1, 4]{0}] -> u32[3, 1, 4]
 %46 = packed_matmul[bits=4, group=16, scale=f16, zero=u8, symmetric=true, coarse=true](%42, %45) -> f32[2, 3]
+%47 = constant[value=f32[1, 3, 4]{0}] -> f32[1, 3, 4]
+%48 = constant[value=f32[1, 1, 5, 4]{0}] -> f32[1, 1, 5, 4]
+%49 = constant[value=i64[1]{2}] -> i64[1]
+%50, %51, %52 = cached_attention[scale=0.5, rotary=true, zero_masked_rows=false](%47, %48, %48, %49, %37) -> f32[1, 1, 4], f32[1, 1, 5, 4], f32[1, 1, 5, 4]
+output cache = %52
 output packed = %46
 output positions = %36
 output kept = %40

@@ -50,8 +50,8 @@ class CpuTarget : public Target {
 #ifdef FERRULE_ONEDNN
     add(make_solvers(onednn_method, host));
 #endif
-    for (const Method* method : {&attention_method, &packed_method, &recurrence_method, &separable_method,
-                                 &softmax_method, &tiles_method})
+    for (const Method* method : {&attention_method, &cached_attention_method, &packed_method,
+                                 &recurrence_method, &separable_method, &softmax_method, &tiles_method})
       solvers_.push_back(std::make_unique<HostSolver>(*method, host));
     add(make_portable_conv_solvers(*this));
     solvers_.push_back(make_custom_solver(*device_));

@@ -15,7 +15,7 @@ struct Method {
   std::unique_ptr<Launch> (*launch)(const Problem& problem, const Host& host);
 };
 
-extern const Method attention_method, recurrence_method;
+extern const Method attention_method, cached_attention_method, recurrence_method;
 /// A depthwise convolution and the pointwise one after it, a block of pixels at a time.
 extern const Method separable_method;
 /// Products with weights of 4 or 8 bits.

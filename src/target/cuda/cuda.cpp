@@ -24,9 +24,10 @@ class GpuTarget final : public Target {
       with_library([&] { solvers_.push_back(make_cublaslt_solver(*gpu_)); });
       with_library([&] { add(make_cudnn_solvers(*gpu_)); });
     }
-    for (const auto make : {make_attention_solver, make_scan_solver, make_scatter_solver, make_top_k_solver,
-                            make_random_solver, make_fft_solver, make_roi_pool_solver, make_non_zero_solver,
-                            make_suppress_solver, make_region_solver})
+    for (const auto make :
+         {make_attention_solver, make_cached_attention_solver, make_scan_solver, make_scatter_solver,
+          make_top_k_solver, make_random_solver, make_fft_solver, make_roi_pool_solver, make_non_zero_solver,
+          make_suppress_solver, make_region_solver})
       solvers_.push_back(make(*gpu_));
     solvers_.push_back(make_streamed_solver(*gpu_));
     add(make_portable_conv_solvers(*this));

@@ -31,6 +31,7 @@
 #include "target/cpu/simd/convert-inl.hpp"
 #include "target/cpu/simd/depthwise-inl.hpp"
 #include "target/cpu/simd/pointwise-inl.hpp"
+#include "target/cpu/simd/single_query-inl.hpp"
 #include "target/cpu/simd/winograd-inl.hpp"
 
 namespace ferrule::cpu::HWY_NAMESPACE {
@@ -48,6 +49,8 @@ constexpr Simd kernels(std::string_view name) {
           .run_chain = run_chain,
           .exponentiate_scores = exponentiate_scores,
           .softmax = softmax,
+          .dot_rows = dot_rows,
+          .add_rows = add_rows,
           .winograd_forms = winograd_forms,
           .multiply_points = multiply_points};
 }

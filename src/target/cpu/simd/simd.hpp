@@ -176,6 +176,9 @@ struct Simd {
   /// returns the sum. It is 0 while every `s` is minus infinity.
   float (*exponentiate_scores)(float* x, float scale, Lanes bias, int64_t count, float& most);
   void (*softmax)(const float* x, float* y, int64_t count, bool logarithm);
+  /// For `count` dense rows of `width`: the product of each with `x`, and `sums += weights rows`.
+  void (*dot_rows)(const float* rows, int64_t count, int64_t width, const float* x, float* products);
+  void (*add_rows)(const float* rows, int64_t count, int64_t width, const float* weights, float* sums);
 
   std::span<const Winograd> winograd_forms;
   void (*multiply_points)(const PointProduct& product);

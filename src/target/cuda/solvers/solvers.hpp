@@ -22,6 +22,7 @@ std::unique_ptr<Solver> make_roi_pool_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_non_zero_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_suppress_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_attention_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_cached_attention_solver(Gpu& gpu);
 
 // For sm_90 alone.
 

@@ -1,0 +1,1 @@
+"""`ferrule-generate`: from text to tokens and back, around `ferrule.generate`."""
