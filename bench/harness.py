@@ -35,9 +35,7 @@ def start_on_zoo(parser: argparse.ArgumentParser) -> tuple[argparse.Namespace, F
     try:
         ferrule = flags.build_of(options, machine)
         target, _ = ferrule.target_and_device()
-        cases = [
-            store.case(row) for name in options.rows for row in rows_called(name) if row.precision != "int8"
-        ]
+        cases = [store.case(row).on(target) for name in options.rows for row in rows_called(name)]
     except UsageError as error:
         parser.error(str(error))
     with ThreadPoolExecutor(8) as pool:

@@ -184,6 +184,37 @@ FERRULE_API ferrule_status ferrule_options_set_exhaustive_tune(ferrule_options* 
 /// For compiling, and for each run on the CPU. 0, the default, means all cores.
 FERRULE_API ferrule_status ferrule_options_set_threads(ferrule_options* options, int32_t threads);
 
+/// FERRULE_I8 or FERRULE_F8E4M3FN: the type of both operands of the products and convolutions that have
+/// weights. It needs calibration samples; without any it warns, and measures generated data.
+FERRULE_API ferrule_status ferrule_options_set_quantization(ferrule_options* options, ferrule_dtype dtype);
+/// FERRULE_I4 or FERRULE_I8: the type in which the weights of the other matrix products are kept.
+/// `group_size` of them share a scale: a power of two from 16 to 128, or 0 for the default.
+FERRULE_API ferrule_status ferrule_options_set_weight_quantization(ferrule_options* options,
+                                                                   ferrule_dtype dtype, int64_t group_size);
+
+// Samples show the ranges for a quantisation, and the nodes that a precision must leave in 32 bits.
+
+/// Copies the inputs of one run. They are converted to the model's types, and their shapes may differ from
+/// run to run.
+FERRULE_API ferrule_status ferrule_options_add_calibration_sample(ferrule_options* options,
+                                                                  const char* const* names,
+                                                                  const ferrule_tensor* inputs, size_t count);
+/// Further samples, read one at a time while compiling: a subfolder for each, with a NAME.npy for each input.
+FERRULE_API ferrule_status ferrule_options_set_calibration_folder(ferrule_options* options, const char* path);
+
+typedef int32_t ferrule_calibration_method;
+enum {
+  /// Every value that was seen.
+  FERRULE_CALIBRATION_MAX = 0,
+  /// All but one value in 100,000 at each end.
+  FERRULE_CALIBRATION_PERCENTILE = 1,
+  /// The range with the least squared error.
+  FERRULE_CALIBRATION_MSE = 2
+};
+
+FERRULE_API ferrule_status ferrule_options_set_calibration_method(ferrule_options* options,
+                                                                  ferrule_calibration_method method);
+
 // These three settle the dimensions that a model leaves open, the earlier first. Others stay open.
 
 FERRULE_API ferrule_status ferrule_options_set_input_shape(ferrule_options* options, const char* input,
@@ -238,6 +269,8 @@ FERRULE_API const ferrule_port* ferrule_program_output(const ferrule_program* pr
 FERRULE_API ferrule_target ferrule_program_target(const ferrule_program* program);
 /// Empty if it has none.
 FERRULE_API const char* ferrule_program_note(const ferrule_program* program);
+/// The names of the nodes that calibration keeps in 32 bits, sorted. NULL past the last.
+FERRULE_API const char* ferrule_program_wide_node(const ferrule_program* program, size_t index);
 /// The steps, one on each line, for people: the form may change.
 FERRULE_API ferrule_status ferrule_program_describe(ferrule_program* program, char** text);
 

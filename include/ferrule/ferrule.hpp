@@ -189,6 +189,22 @@ class Options {
   Options& fast_math(bool on) { return set(ferrule_options_set_fast_math, on); }
   Options& exhaustive_tune(bool on) { return set(ferrule_options_set_exhaustive_tune, on); }
   Options& threads(int32_t threads) { return set(ferrule_options_set_threads, threads); }
+  Options& quantization(ferrule_dtype dtype) { return set(ferrule_options_set_quantization, dtype); }
+  Options& weight_quantization(ferrule_dtype dtype, int64_t group_size = 0) {
+    return set(ferrule_options_set_weight_quantization, dtype, group_size);
+  }
+  Options& calibration_sample(const std::vector<std::pair<std::string, Tensor>>& inputs) {
+    std::vector<const char*> names;
+    std::vector<ferrule_tensor> tensors;
+    for (const auto& [name, tensor] : inputs) names.push_back(name.c_str()), tensors.push_back(tensor.get());
+    return set(ferrule_options_add_calibration_sample, names.data(), tensors.data(), inputs.size());
+  }
+  Options& calibration_folder(const std::string& path) {
+    return set(ferrule_options_set_calibration_folder, path.c_str());
+  }
+  Options& calibration_method(ferrule_calibration_method method) {
+    return set(ferrule_options_set_calibration_method, method);
+  }
   Options& input_dims(const std::string& input, const std::vector<ferrule_dim>& dims) {
     return set(ferrule_options_set_input_shape, input.c_str(), dims.data(),
                static_cast<int32_t>(dims.size()));
@@ -276,6 +292,11 @@ class Program {
   std::vector<ferrule_port> outputs() const { return ports(ferrule_program_output); }
   ferrule_target target() const { return ferrule_program_target(get()); }
   std::string note() const { return ferrule_program_note(get()); }
+  std::vector<std::string> wide_nodes() const {
+    std::vector<std::string> names;
+    while (const char* name = ferrule_program_wide_node(get(), names.size())) names.emplace_back(name);
+    return names;
+  }
   std::string describe() const { return detail::text_from(ferrule_program_describe, get()); }
 
   /// Without `outputs`, the results are allocated on the host. Otherwise it returns those, each blank one

@@ -82,6 +82,21 @@ std::vector<ferrule_tensor> tensors_of(const nb::list& views) {
   return tensors;
 }
 
+void add_calibration_sample(Options& options, const nb::list& names, const nb::list& inputs) {
+  std::vector<const char*> texts;
+  for (const nb::handle name : names) texts.push_back(nb::cast<const char*>(name));
+  const std::vector<ferrule_tensor> in = tensors_of(inputs);
+  call(ferrule_options_add_calibration_sample, options.handle, texts.data(), in.data(),
+       std::min(texts.size(), in.size()));
+}
+
+nb::list wide_nodes(const Program& program) {
+  nb::list names;
+  while (const char* name = ferrule_program_wide_node(program.handle, names.size()))
+    names.append(decoded(name));
+  return names;
+}
+
 /// Replaces each None among the outputs with a new view, which is on the GPU if an input is.
 void run(const Program& program, const nb::list& inputs, const nb::list& outputs,
          std::optional<uintptr_t> stream) {
@@ -119,6 +134,14 @@ void bind_program(nb::module_& module) {
       .def("set_fast_math", setter(ferrule_options_set_fast_math))
       .def("set_exhaustive_tune", setter(ferrule_options_set_exhaustive_tune))
       .def("set_threads", setter(ferrule_options_set_threads))
+      .def("set_quantization", setter(ferrule_options_set_quantization))
+      .def("set_weight_quantization", setter(ferrule_options_set_weight_quantization))
+      .def("add_calibration_sample", add_calibration_sample)
+      .def("set_calibration_folder",
+           [](Options& options, const nb::bytes& path) {
+             check(ferrule_options_set_calibration_folder(options.handle, path.c_str()));
+           })
+      .def("set_calibration_method", setter(ferrule_options_set_calibration_method))
       .def("set_input_shape", set_input_shape)
       .def("set_dim", setter(ferrule_options_set_dim))
       .def("set_default_dim", setter(ferrule_options_set_default_dim))
@@ -134,6 +157,7 @@ void bind_program(nb::module_& module) {
       .def("outputs", ports<ferrule_program_output>)
       .def("target", [](const Program& program) { return ferrule_program_target(program.handle); })
       .def("note", [](const Program& program) { return decoded(ferrule_program_note(program.handle)); })
+      .def("wide_nodes", wide_nodes)
       .def("describe",
            [](const Program& program) { return call_for_text(ferrule_program_describe, program.handle); })
       .def("save", [](const Program& program,

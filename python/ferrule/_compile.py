@@ -1,6 +1,6 @@
 from typing import Any, Literal, Protocol, TypeAlias
 
-from ferrule import _core, _options
+from ferrule import _calibration, _core, _options
 from ferrule._options import Path, Shapes
 from ferrule._program import Program
 
@@ -22,6 +22,11 @@ def compile(
     threads: int | None = None,
     fast_math: bool | None = None,
     exhaustive_tune: bool | None = None,
+    quantize: Literal["int8", "fp8"] | None = None,
+    weights: Literal["int4", "int8"] | None = None,
+    group_size: int | None = None,
+    calibration: _calibration.Samples | None = None,
+    calibration_method: Literal["max", "percentile", "mse"] | None = None,
 ) -> Program:
     """Compiles an ONNX model or a frozen TensorFlow graph. Ctrl-C stops it.
 
@@ -34,6 +39,12 @@ def compile(
         threads: For compiling, and for each run on the CPU. By default all cores.
         fast_math: Allows TF32 contractions and quicker approximations. It is on by default.
         exhaustive_tune: Times every configuration of each contraction that has not been tuned yet.
+        quantize: The type of both operands of the products and convolutions that have weights.
+        weights: The type in which the weights of the other matrix products are kept.
+        group_size: How many of those weights share a scale. By default 32.
+        calibration: Typical inputs: dicts as for `run`, or a folder with a subfolder of NAME.npy files
+            for each. They give `quantize` its ranges, and show `precision` which nodes must stay in 32 bits.
+        calibration_method: How a range is chosen.
     """
     options = _core.Options()
     _options.set_precision(options, precision)
@@ -45,6 +56,10 @@ def compile(
         options.set_fast_math(int(fast_math))
     if exhaustive_tune is not None:
         options.set_exhaustive_tune(int(exhaustive_tune))
+    _options.set_quantization(options, quantize, calibration_method)
+    _options.set_weights(options, weights, group_size)
+    if calibration is not None:
+        _calibration.add_samples(options, calibration)
     return Program(open_model(model, options))
 
 

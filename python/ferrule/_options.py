@@ -15,6 +15,9 @@ Shapes: TypeAlias = Mapping[str, Sequence[Axis] | int | range]
 TARGETS = {"cpu": 1, "gpu": 2, "ref": 3}
 FORMATS = {"onnx": 1, "tensorflow": 2, "saved": 3}
 PRECISIONS = {"fp32": 0, "fp16": _dtypes.CODES["float16"], "bf16": _dtypes.CODES["bfloat16"]}
+QUANTIZATIONS = {"int8": _dtypes.CODES["int8"], "fp8": _dtypes.CODES["float8_e4m3fn"]}
+WEIGHTS = {"int4": _dtypes.CODES["int4"], "int8": _dtypes.CODES["int8"]}
+CALIBRATION_METHODS = {"max": 0, "percentile": 1, "mse": 2}
 UNBOUNDED = 2**63 - 1
 
 
@@ -47,6 +50,21 @@ def set_target(options: _core.Options, target: str | None) -> None:
 def set_precision(options: _core.Options, precision: str | None) -> None:
     if precision is not None:
         options.set_precision(_choice("precision", precision, PRECISIONS))
+
+
+def set_quantization(options: _core.Options, quantize: str | None, method: str | None = None) -> None:
+    if quantize is not None:
+        options.set_quantization(_choice("quantize", quantize, QUANTIZATIONS))
+    if method is not None:
+        options.set_calibration_method(_choice("calibration_method", method, CALIBRATION_METHODS))
+
+
+def set_weights(options: _core.Options, weights: str | None, group_size: int | None = None) -> None:
+    if weights is not None:
+        size = 0 if group_size is None else whole_number(group_size, "group_size")
+        options.set_weight_quantization(_choice("weights", weights, WEIGHTS), size)
+    elif group_size is not None:
+        raise InputError('group_size needs weights="int4" or "int8"')
 
 
 def set_threads(options: _core.Options, threads: int | None) -> None:

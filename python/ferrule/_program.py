@@ -50,6 +50,11 @@ class Program:
         """One of "gpu", "cpu" and "ref"."""
         return next(name for name, number in _options.TARGETS.items() if number == self._native.target())
 
+    @property
+    def wide_nodes(self) -> tuple[str, ...]:
+        """The nodes that calibration keeps in 32 bits, because they would overflow or cost the accuracy."""
+        return tuple(self._native.wide_nodes())
+
     def run(
         self, inputs: Mapping[str, Any], *, out: Sequence[Any] | None = None, stream: Any = None
     ) -> list[Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ferrule_bench.cases import Case
 from ferrule_bench.errors import RowError
 from ferrule_bench.generate import Array
-from ferrule_bench.metric import FP16_BOUND, FP32_BOUND, rms_error, sample
+from ferrule_bench.metric import EIGHT_BIT_BOUND, FP16_BOUND, FP32_BOUND, rms_error, sample
 from ferrule_bench.prepared import Prepared
 
 Outputs = Sequence[Array]
@@ -57,11 +57,12 @@ def judge(
     return Check(name, reference, worst, error, bounds[worst], other_error, passed)
 
 
-def fixed_bounds(is_strict: bool, expected: Outputs, other: Outputs) -> list[float]:
-    """For when PyTorch's error is not known. An output that depends little on the input is held closer."""
+def fixed_bounds(is_strict: bool, expected: Outputs, other: Outputs, is_8_bit: bool = False) -> list[float]:
+    """For when the peer's error is not known. An output that depends little on the input is held closer."""
     if is_strict:
         return [FP32_BOUND] * len(expected)
-    return [max(FP32_BOUND, min(FP16_BOUND, apart / 4)) for apart in map(rms_error, expected, other)]
+    most, share = (EIGHT_BIT_BOUND, 1 / 2) if is_8_bit else (FP16_BOUND, 1 / 4)
+    return [max(FP32_BOUND, min(most, apart * share)) for apart in map(rms_error, expected, other)]
 
 
 def judge_by_samples(case: Case, outputs: Outputs, is_strict: bool) -> Check:
@@ -69,5 +70,5 @@ def judge_by_samples(case: Case, outputs: Outputs, is_strict: bool) -> Check:
     assert case.network and case.prepared
     stored = Prepared.load(case.prepared).samples
     taken, expected, other = sample(outputs, case.network.has_open_batch), stored["timed"], stored["other"]
-    bounds = fixed_bounds(is_strict, list(expected), list(other))
+    bounds = fixed_bounds(is_strict, list(expected), list(other), case.is_8_bit)
     return judge("timed inputs", "stored samples", list(taken), list(expected), list(other), bounds)

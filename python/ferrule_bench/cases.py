@@ -1,5 +1,6 @@
 """What is measured: a model file with its inputs and precision, from the zoo or from the user."""
 
+import dataclasses
 import hashlib
 import math
 from dataclasses import dataclass, field
@@ -7,12 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ferrule_bench.files import locked
+from ferrule_bench.files import locked, replacing
 from ferrule_bench.generate import Array, Input, InputSet
 from ferrule_bench.machine import Machine, python_command
 from ferrule_bench.prepared import Prepared
 from ferrule_bench.timing import iterations_for
-from ferrule_bench.zoo import Network, Row
+from ferrule_bench.zoo import EIGHT_BITS, Network, Row
+
+IN_FP16 = ("--fp16", "--narrow-io")
+CALIBRATION_ITEMS = 4
 
 
 @dataclass(frozen=True)
@@ -28,10 +32,37 @@ class Case:
     prepared: Path | None = None
     input_files: dict[str, Path] = field(default_factory=dict, hash=False)
     problem: str = ""  # Why it cannot be run.
+    quantized: Path | None = (
+        None  # The file that all sides run in place of the model, which stays the reference.
+    )
 
     @property
     def is_tensorflow(self) -> bool:
         return self.model.suffix == ".pb"
+
+    @property
+    def is_8_bit(self) -> bool:
+        return self.precision in EIGHT_BITS
+
+    @property
+    def timed_model(self) -> Path:
+        return self.quantized or self.model
+
+    @property
+    def samples(self) -> Path:
+        return self.model.with_name("samples")
+
+    def on(self, target: str, peer: str | None = None) -> "Case":
+        """Settles how an 8-bit row gets there. A peer that runs quantised files shares one with Ferrule."""
+        if not self.is_8_bit:
+            return self
+        assert self.network
+        if self.precision == "int8" and peer in ("onnxruntime", "openvino") and not self.is_tensorflow:
+            return dataclasses.replace(self, quantized=self.model.with_name("int8.onnx"))
+        rest = IN_FP16 if target == "gpu" and not self.network.is_stored_in_fp16 else ()
+        return dataclasses.replace(
+            self, flags=(f"--{self.precision}", "--calibration", str(self.samples), *rest)
+        )
 
     @property
     def input_sets(self) -> list[InputSet]:
@@ -49,7 +80,7 @@ class Case:
         gflop = self.network.gflop * self.batch
         if target == "cpu":
             return iterations_for(0.01 + gflop / (0.08 * threads))
-        return iterations_for(1 + gflop / (300 if self.precision == "fp16" else 100))
+        return iterations_for(1 + gflop / (100 if self.precision == "fp32" else 300))
 
     def generate(self, input_set: InputSet) -> dict[str, Array]:
         given = {} if input_set == "other" else self.input_files
@@ -62,11 +93,11 @@ class Case:
 
     def words(self, input_set: InputSet, folder: Path) -> list[str]:
         """Writes the inputs, and returns the words that give them and the model to `ferrule`."""
-        words = [str(self.model), "--batch", str(self.batch), *self.flags]
+        words = [str(self.timed_model), "--batch", str(self.batch), *self.flags]
+        takes_fp16 = self.network and (self.network.is_stored_in_fp16 or "--narrow-io" in self.flags)
         for number, (name, array) in enumerate(self.generate(input_set).items()):
             path = folder / f"input_{number}.npy"
-            is_narrowed = self.network and self.precision == "fp16" and array.dtype == np.float32
-            np.save(path, array.astype(np.float16) if is_narrowed else array)
+            np.save(path, array.astype(np.float16) if takes_fp16 and array.dtype == np.float32 else array)
             words += ["--input", f"{name}={path}"]
         return words
 
@@ -81,7 +112,7 @@ class Store:
     def case(self, row: Row) -> Case:
         network = row.network
         model = self.work / network.name / ("model.pb" if network.exporter == "tensorflow" else "model.onnx")
-        flags = ("--fp16", "--narrow-io") if row.precision == "fp16" and not network.is_stored_in_fp16 else ()
+        flags = IN_FP16 if row.precision == "fp16" and not network.is_stored_in_fp16 else ()
         prepared = self.prepared / f"{network.name}.npz"
         return Case(
             row.name, model, network.inputs, row.batch, row.precision, flags, row.note, network, prepared
@@ -109,4 +140,19 @@ class Store:
                 prepared = Prepared.load(path)
                 prepared.write_weights(case.model.parent)
                 prepared.write_model(case.model)
+                case.model.with_name("int8.onnx").unlink(missing_ok=True)
                 stamp.write_text(digest)
+            if case.is_8_bit:
+                write_samples(case)
+            if case.quantized and not case.quantized.exists():
+                words, variables = python_command("quantize")
+                words += map(str, [case.model, case.samples, case.quantized])
+                machine.run(f"quantising {case.name}", words, variables, math.inf)
+
+
+def write_samples(case: Case) -> None:
+    """For calibration. None of them is an input that is timed."""
+    (folder := case.samples / "0").mkdir(parents=True, exist_ok=True)
+    for spec in case.inputs:
+        with replacing(folder / f"{spec.name}.npy") as draft, draft.open("wb") as file:
+            np.save(file, spec.generate(CALIBRATION_ITEMS, "other"))

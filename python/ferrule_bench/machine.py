@@ -40,7 +40,9 @@ class Finished:
 def python_command(module: str) -> tuple[list[str], dict[str, str]]:
     """The words and variables that run one of our modules, installed or not."""
     paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    return [sys.executable, "-m", f"ferrule_bench.{module}"], {"PYTHONPATH": os.pathsep.join(paths)}
+    # ONNX Runtime reports each import over the network.
+    variables = {"PYTHONPATH": os.pathsep.join(paths), "ORT_DISABLE_TELEMETRY": "1"}
+    return [sys.executable, "-m", f"ferrule_bench.{module}"], variables
 
 
 def text_of(file: IO[bytes]) -> str:

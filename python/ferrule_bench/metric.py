@@ -9,6 +9,7 @@ from ferrule_bench.generate import PIECE, Array
 
 FP32_BOUND = 1e-4
 FP16_BOUND = 1e-2  # `ferrule verify`'s, for fp16 or TF32 where PyTorch's own error is not known.
+EIGHT_BIT_BOUND = 5e-2  # Likewise.
 SAMPLE_SIZE = 4096
 
 
@@ -32,9 +33,9 @@ def rms_error(actual: Array, expected: Array) -> float:
     return math.sqrt(squares / max(actual.size, 1)) / largest
 
 
-def bound_from(pytorch_error: float) -> float:
-    """Twice PyTorch's error, unless PyTorch found no use for the lower precision and so computed in fp32."""
-    return 2 * pytorch_error if pytorch_error > 1e-6 else FP32_BOUND
+def bound_from(peer_error: float) -> float:
+    """Twice the peer's error, unless it found no use for the lower precision and so computed in fp32."""
+    return 2 * peer_error if peer_error > 1e-6 else FP32_BOUND
 
 
 def sample(outputs: Sequence[Array], has_batch: bool) -> Array:

@@ -83,14 +83,11 @@ class Runner:
         try:
             if case.problem:
                 raise RowError(case.problem)
-            if case.precision == "int8":
-                for side in sides:
-                    side.result.status, side.result.reason = "missing", "Ferrule cannot quantise a model yet"
-            else:
-                self.store.write(case, self.machine)
-                Trial(
-                    case, sides, self.method, self.machine, is_timed, lambda text: self.note(case, text)
-                ).run()
+            settled = case.on(self.method.target, self.method.peer_of(case))
+            self.store.write(settled, self.machine)
+            Trial(
+                settled, sides, self.method, self.machine, is_timed, lambda text: self.note(case, text)
+            ).run()
         except Exception as error:
             for side in sides:
                 side.result.fail(describe(error))
@@ -114,7 +111,7 @@ class Runner:
 
     def write_quietly(self, case: Case) -> None:
         with contextlib.suppress(RowError, OSError):  # The row's own turn will meet the same failure.
-            if case.precision != "int8" and not self.machine.is_out_of_time:
+            if not self.machine.is_out_of_time:
                 self.store.write(case, self.machine)
 
     def run(self, timed: list[Case], checked: list[Case]) -> None:

@@ -21,7 +21,8 @@ from ferrule_bench.results import PeerResult, RowResult, Step
 from ferrule_bench.timing import NOISE_LIMIT, Timing, iterations_for
 
 RERUNS = 2
-#: A rival that is further from the reference computes something else, and its time does not count.
+#: A rival that is further from the reference, and twice as far as the peer, computes something else.
+#: Its time does not count.
 RIVAL_BOUND = 1e-3
 
 
@@ -34,6 +35,9 @@ class Method:
     rounds: int = 1
     iterations: int | None = None
     tolerance: float | None = None  # Only for the user's own models.
+
+    def peer_of(self, case: Case) -> str | None:
+        return usual_peer(case, self.target) if self.peer == "usual" else self.peer
 
 
 @dataclass
@@ -82,8 +86,10 @@ def describe(error: Exception) -> str:
 def fastest_first(results: list[PeerResult]) -> list[PeerResult]:
     """The first of `results` is the reference's own."""
 
+    bound = max(RIVAL_BOUND, 2 * (results[0].error or 0))
+
     def is_wrong(result: PeerResult) -> bool:
-        return result is not results[0] and (result.error is None or result.error > RIVAL_BOUND)
+        return result is not results[0] and (result.error is None or result.error > bound)
 
     return sorted(results, key=lambda result: (is_wrong(result), result.timing.median_ms))
 
@@ -103,7 +109,7 @@ class Trial:
     peer: PeerProcess | None = None
     #: The peer and its rival, once they have compiled.
     timed_peers: list[PeerProcess] = field(default_factory=list)
-    pytorch_errors: dict[InputSet, list[float]] = field(default_factory=dict)
+    peer_errors: dict[InputSet, list[float]] = field(default_factory=dict)
 
     @property
     def is_strict(self) -> bool:
@@ -134,10 +140,10 @@ class Trial:
     def start_peer(self, stack: contextlib.ExitStack) -> None:
         method, folder = self.method, Path(stack.enter_context(tempfile.TemporaryDirectory()))
         job = Job(self.case, method.target, method.threads, self.is_timed, folder, self.machine.device_lock)
-        module = method.peer if method.peer not in (None, "usual") else usual_peer(self.case, method.target)
+        module = method.peer_of(self.case)
         self.peer = stack.enter_context(start_peer(str(module), job, self.machine, method.peer_timeout_s))
         self.peer.call("save_references")
-        self.pytorch_errors = self.peer.call("own_errors")
+        self.peer_errors = self.peer.call("own_errors")
         self.note_progress("the references are ready")
 
     def start_rival(self, stack: contextlib.ExitStack, job: Job) -> None:
@@ -155,14 +161,16 @@ class Trial:
     def judge(self, name: str, outputs: Outputs, input_set: InputSet, is_strict: bool) -> Check:
         assert self.peer
         expected = self.peer.job.references(input_set)
-        # For padded inputs the wrong answer that matters is the one that ignores the mask.
-        other = self.peer.job.references("timed" if input_set == "padded" and self.case.network else "other")
+        # For padded inputs the wrong answer that matters is the one that ignores the mask. That is no
+        # further off than 8 bits are.
+        tests_mask = input_set == "padded" and self.case.network and not self.case.is_8_bit
+        other = self.peer.job.references("timed" if tests_mask else "other")
         if self.method.tolerance and not self.case.network:
             bounds = [self.method.tolerance] * len(expected)
-        elif self.pytorch_errors and not is_strict:
-            bounds = [bound_from(error) for error in self.pytorch_errors[input_set]]
+        elif self.peer_errors and not is_strict:
+            bounds = [bound_from(error) for error in self.peer_errors[input_set]]
         else:
-            bounds = fixed_bounds(is_strict, expected, other)
+            bounds = fixed_bounds(is_strict, expected, other, self.case.is_8_bit)
         return judge(name, self.peer.name, outputs, expected, other, bounds)
 
     def check_untimed_runs(self) -> None:

@@ -34,8 +34,11 @@ class Row:
     name: str
     network: Network
     batch: int
-    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    precision: Literal["fp32", "fp16", "int8", "fp8"] = "fp32"
     note: str = ""
+
+
+EIGHT_BITS: dict[str, Literal["int8", "fp8"]] = {"int8": "int8", "fp8": "fp8"}
 
 
 def images(side: int) -> tuple[Input]:
@@ -199,6 +202,12 @@ def rows_called(name: str) -> list[Row]:
         return GROUPS[name]
     if name in ROWS:
         return [ROWS[name]]
+    plain, _, precision = name.rpartition(":")
+    if precision in EIGHT_BITS:
+        bits = EIGHT_BITS[precision]
+        return [
+            dataclasses.replace(row, name=f"{row.name}:{bits}", precision=bits) for row in rows_called(plain)
+        ]
     if name.startswith("timm:"):
         return [timm_row(name)]
     close = difflib.get_close_matches(name, [*ROWS, *GROUPS], 1)

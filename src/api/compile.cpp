@@ -35,7 +35,8 @@ std::shared_ptr<Target> the_emulator() {
 
 Plan make_plan(Graph graph, const Target& target, bool is_reference, PassOptions passes) {
   // The reference runs the graph as imported, unless it is asked for another precision.
-  if (!is_reference || passes.precision || passes.low_precision.contractions) {
+  if (!is_reference || passes.precision || passes.low_precision.contractions ||
+      passes.low_precision.weights) {
     optimize(graph, passes);
   } else {
     restore_log_softmax(graph);

@@ -1,6 +1,7 @@
 #include "api/source.hpp"
 
 #include "api/saved/program_file.hpp"
+#include "ops/packed_matmul.hpp"
 
 namespace ferrule {
 namespace {
@@ -47,6 +48,12 @@ std::vector<Declared> Source::outputs() const {
 
 Graph Source::graph(const onnx::ImportOptions& settled) const {
   return format == Format::Onnx ? onnx::import_model(files, settled) : tf::import_model(files, tf, settled);
+}
+
+int64_t checked_group_size(int64_t size) {
+  if (size < WeightFormat::least_group || size > WeightFormat::most_group || (size & (size - 1)) != 0)
+    fail("a group holds 16, 32, 64 or 128 weights, not {}", size);
+  return size;
 }
 
 }  // namespace ferrule

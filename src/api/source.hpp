@@ -34,12 +34,13 @@ struct Source {
   CompileOptions compile = {};
   /// The items in a run, for reporting a rate.
   std::optional<int64_t> batch = std::nullopt;
-  /// What was measured of the model's values, for quantising it. Saved as it is.
-  std::string calibration = {};
   /// The caller's own, which Ferrule only keeps.
   std::string note = {};
   /// What a saved program holds besides. Null for any other file.
   std::shared_ptr<const SavedCache> cache = nullptr;
 };
+
+/// For `LowPrecision::group_size`. Any but a power of two from 16 to 128 is an InputError.
+int64_t checked_group_size(int64_t size);
 
 }  // namespace ferrule

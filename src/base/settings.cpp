@@ -159,7 +159,7 @@ constexpr std::array counterparts = std::to_array<std::pair<std::string_view, st
     {"FP32_SOFTMAX", "a softmax always sums in f32, even under --fp16"},
     {"GPU_DEBUG", "it is for ROCm's compiler; FERRULE_GPU_EMULATE runs the kernels with guarded memory"},
     {"GPU_OPTIMIZE", "it is for ROCm's compiler; FERRULE_GPU_DUMP_PTX shows what NVRTC makes"},
-    {"8BITS", "Ferrule does not quantise to 8 bits yet; `ferrule read` shows a quantised model's scales"},
+    {"8BITS", "FERRULE_TRACE_COMPILE shows the scales of a quantised graph"},
     {"", "Ferrule has no such setting; `ferrule settings` lists those it has"},
 });
 

@@ -127,6 +127,12 @@ void copy(const TensorView& to, const TensorView& from, void* stream, Wait wait)
   GpuCopier::instance().copy(to, from, stream, wait);
 }
 
+Tensor host_copy(const TensorView& view) {
+  const Tensor tensor(view.dtype, {view.shape.begin(), view.shape.end()});
+  copy(view_of(expose(tensor)), view, nullptr, Wait::Yes);
+  return tensor;
+}
+
 void check_on_gpu(const TensorView& view, const Device& gpu) {
   if (view.is_on_host || view.bytes == 0) return;
   if (const std::span<std::byte> bytes = view.extent(); !gpu.can_address(bytes.data(), std::ssize(bytes)))

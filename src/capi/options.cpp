@@ -1,7 +1,9 @@
 #include "capi/options.hpp"
 
 #include <algorithm>
+#include <array>
 
+#include "capi/copy.hpp"
 #include "capi/status.hpp"
 #include "capi/tensor.hpp"
 
@@ -64,8 +66,13 @@ const ferrule_options& capi::options_at(const ferrule_options* options) {
 
 void ferrule_options::apply(CompileOptions& options) const {
   options.target = target.value_or(options.target);
-  if (precision)
-    options.precision = *precision == FERRULE_NONE ? std::nullopt : std::optional(dtype_of(*precision));
+  const auto take = [](std::optional<DType>& field, std::optional<ferrule_dtype> code) {
+    if (code) field = *code == FERRULE_NONE ? std::nullopt : std::optional(dtype_of(*code));
+  };
+  take(options.precision, precision);
+  take(options.low_precision.contractions, contractions);
+  take(options.low_precision.weights, weights);
+  if (group_size > 0) options.low_precision.group_size = group_size;
   options.narrow_io = narrow_io.value_or(options.narrow_io);
   options.fast_math = fast_math.value_or(options.fast_math);
   options.exhaustive_tune = exhaustive_tune.value_or(options.exhaustive_tune);
@@ -98,6 +105,13 @@ void ferrule_options::apply(Source& source) const {
                                    ferrule::format("{}_dim{}", name, axis)));
     }
   }
+}
+
+CalibrationRequest ferrule_options::calibration_request() const {
+  CalibrationRequest request = calibration;
+  if (!calibration_folder.empty())
+    std::ranges::move(samples_in(calibration_folder), std::back_inserter(request.samples));
+  return request;
 }
 
 ferrule_status ferrule_options_create(ferrule_options** options) {
@@ -145,6 +159,54 @@ ferrule_status ferrule_options_set_threads(ferrule_options* options, int32_t thr
   return set(options, [&](ferrule_options& o) {
     if (threads < 0 || threads > most_threads) fail("threads must be 0 to {}, not {}", most_threads, threads);
     o.threads = threads;
+  });
+}
+
+ferrule_status ferrule_options_set_quantization(ferrule_options* options, ferrule_dtype dtype) {
+  return set(options, [&](ferrule_options& o) {
+    if (dtype != FERRULE_NONE && dtype != FERRULE_I8 && dtype != FERRULE_F8E4M3FN)
+      fail("the quantisation must be i8 or f8e4m3fn, not {}", name_of(dtype_of(dtype)));
+    o.contractions = dtype;
+  });
+}
+
+ferrule_status ferrule_options_set_weight_quantization(ferrule_options* options, ferrule_dtype dtype,
+                                                       int64_t group_size) {
+  return set(options, [&](ferrule_options& o) {
+    if (dtype != FERRULE_NONE && dtype != FERRULE_I4 && dtype != FERRULE_I8)
+      fail("quantised weights must be i4 or i8, not {}", name_of(dtype_of(dtype)));
+    o.group_size = group_size == 0 ? 0 : checked_group_size(group_size);
+    o.weights = dtype;
+  });
+}
+
+ferrule_status ferrule_options_add_calibration_sample(ferrule_options* options, const char* const* names,
+                                                      const ferrule_tensor* inputs, size_t count) {
+  return set(options, [&](ferrule_options& o) {
+    required_array(names, count, "names"), required_array(inputs, count, "inputs");
+    Sample sample = {ferrule::format("calibration sample {}", o.calibration.samples.size())};
+    for (size_t i = 0; i < count; ++i) {
+      const auto read = [tensor = host_copy(view_of(inputs[i]))] { return tensor; };
+      if (!sample.tensors.emplace(required_text(names[i], "a name"), read).second)
+        fail("{} is given twice", quote(names[i]));
+    }
+    o.calibration.samples.push_back(std::move(sample));
+  });
+}
+
+ferrule_status ferrule_options_set_calibration_folder(ferrule_options* options, const char* path) {
+  return set(options, [&](ferrule_options& o) {
+    if (required_text(path, "path").empty()) fail("the calibration folder's path is empty");
+    o.calibration_folder = path;
+  });
+}
+
+ferrule_status ferrule_options_set_calibration_method(ferrule_options* options,
+                                                      ferrule_calibration_method method) {
+  return set(options, [&](ferrule_options& o) {
+    constexpr std::array methods = {RangeMethod::Max, RangeMethod::Percentile, RangeMethod::LeastError};
+    if (method < 0 || method >= std::ssize(methods)) fail("{} is not a ferrule_calibration_method", method);
+    o.calibration.method = methods[method];
   });
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/source.hpp"
+#include "api/calibration/calibrate.hpp"
 #include "ferrule/ferrule.h"
 
 /// Only what was set, since a saved program brings options of its own.
@@ -13,10 +13,14 @@ struct ferrule_options {
   /// Puts what was set in the place of what is there.
   void apply(ferrule::CompileOptions& options) const;
   void apply(ferrule::Source& source) const;
+  ferrule::CalibrationRequest calibration_request() const;
 
   ferrule_format format = FERRULE_FORMAT_ANY;
   std::optional<ferrule::TargetKind> target;
-  std::optional<ferrule_dtype> precision;
+  std::optional<ferrule_dtype> precision, contractions, weights;
+  int64_t group_size = 0;
+  ferrule::CalibrationRequest calibration;
+  std::string calibration_folder;
   std::optional<bool> narrow_io, fast_math, exhaustive_tune, channels_first;
   std::optional<int> threads;
   std::map<std::string, std::vector<Axis>> input_shapes;

@@ -67,14 +67,9 @@ ferrule_status compile_from(const Reader& read, const ferrule_options* given, fe
     // A program outlives its call, and people export a model again to the same path.
     if (!source.cache) source.files = source.files.snapshot();
     options.apply(source);
+    calibrate(source, options.calibration_request());
     result = new ferrule_program(std::move(source));
   });
-}
-
-Tensor host_copy(const TensorView& view) {
-  const Tensor tensor(view.dtype, {view.shape.begin(), view.shape.end()});
-  copy(view_of(expose(tensor)), view, nullptr, Wait::Yes);
-  return tensor;
 }
 
 std::string describe_plan(const Plan& plan) {
@@ -160,6 +155,12 @@ ferrule_target ferrule_program_target(const ferrule_program* program) {
 
 const char* ferrule_program_note(const ferrule_program* program) {
   return program != nullptr ? program->model.source().note.c_str() : "";
+}
+
+const char* ferrule_program_wide_node(const ferrule_program* program, size_t index) {
+  if (program == nullptr) return nullptr;
+  const std::set<std::string>& names = program->model.source().compile.calibration.wide;
+  return index < names.size() ? std::next(names.begin(), static_cast<ptrdiff_t>(index))->c_str() : nullptr;
 }
 
 ferrule_status ferrule_program_describe(ferrule_program* program, char** text) {

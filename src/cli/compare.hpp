@@ -18,6 +18,9 @@ constexpr ElementTolerance test_data_tolerance = {.atol = 1e-5, .rtol = 1e-3};
 /// The default of `verify` for all three of its tolerances, by the coarsest type in which a run computes.
 constexpr double verify_tolerance(DType coarsest) {
   switch (coarsest) {
+    case DType::I4: return 0.1;
+    case DType::I8:
+    case DType::F8E4M3FN: return 0.05;
     case DType::BF16: return 0.04;
     case DType::F16: return 0.01;
     default: return 0.001;

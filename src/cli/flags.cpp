@@ -43,11 +43,18 @@ Take target(CompileOptions& options, TargetKind kind) {
   };
 }
 
-Take precision(CompileOptions& options, DType dtype) {
-  return [&options, dtype](const Words&) {
-    if (options.precision) fail("only one of --fp16 and --bf16 can be given");
-    options.precision = dtype;
+Take one_of(std::optional<DType>& field, DType dtype, const char* rivals) {
+  return [&field, dtype, rivals](const Words&) {
+    if (field) fail("only one of {} can be given", rivals);
+    field = dtype;
   };
+}
+
+RangeMethod parse_range_method(const std::string& word) {
+  if (word == "max") return RangeMethod::Max;
+  if (word == "percentile") return RangeMethod::Percentile;
+  if (word == "mse") return RangeMethod::LeastError;
+  fail("{} is not max, percentile or mse", quote(word));
 }
 
 Take layout(tf::GraphOptions& options, bool channels_first) {
@@ -221,18 +228,41 @@ FlagGroup input_flags(Options& o) {
 
 FlagGroup target_flags(Options& o) {
   CompileOptions& c = o.compile;
+  const auto precision = [&](DType dtype) { return one_of(c.precision, dtype, "--fp16 and --bf16"); };
   return {
       "Target",
       {{"--gpu", "", "An NVIDIA GPU (the default if there is one)", target(c, TargetKind::Gpu)},
        {"--cpu", "", "The CPU", target(c, TargetKind::Cpu)},
        {"--ref", "", "Plain reference loops", target(c, TargetKind::Ref)},
        {"--threads", "N", "CPU threads (all cores)", integer(c.threads, {0, max_threads})},
-       {"--fp16", "", "Compute in fp16", precision(c, DType::F16)},
-       {"--bf16", "", "Compute in bf16", precision(c, DType::BF16)},
+       {"--fp16", "", "Compute in fp16", precision(DType::F16)},
+       {"--bf16", "", "Compute in bf16", precision(DType::BF16)},
        {"--narrow-io", "", "Give float inputs and outputs that type too", set(c.narrow_io)},
        {"--disable-fast-math", "", "Allow neither TF32 nor approximations", set(c.fast_math, false)},
        {"--exhaustive-tune", "", "Tune each contraction that has not been tuned yet", set(c.exhaustive_tune)},
        {"--enable-offload-copy", "", "Time the copies to and from the device too", set(o.offload_copy)}}};
+}
+
+FlagGroup quantization_flags(Options& o) {
+  LowPrecision& low = o.compile.low_precision;
+  const auto contractions = [&](DType dtype) { return one_of(low.contractions, dtype, "--int8 and --fp8"); };
+  const auto weights = [&](DType dtype) {
+    return one_of(low.weights, dtype, "--int4-weights and --int8-weights");
+  };
+  return {"Quantisation",
+          {{"--int8", "", "Compute products and convolutions in int8", contractions(DType::I8)},
+           {"--fp8", "", "Compute them in fp8 (e4m3)", contractions(DType::F8E4M3FN)},
+           {"--int4-weights", "", "Keep the weights of matrix products in 4 bits", weights(DType::I4)},
+           {"--int8-weights", "", "Keep them in 8 bits", weights(DType::I8)},
+           {"--group-size", "N", "How many of those weights share a scale (32)",
+            [&o, &low](const Words& words) {
+              low.group_size = checked_group_size(parse_integer(words[0], {.min = 0}));
+              o.has_group_size = true;
+            }},
+           {"--calibration", "FOLDER", "Samples for 8 or 16 bits: a subfolder of NAME.npy files for each",
+            path(o.calibration_folder)},
+           {"--calibration-method", "NAME", "How ranges are chosen: max, percentile or mse (the default)",
+            [&o](const Words& words) { o.range_method = parse_range_method(words[0]); }}}};
 }
 
 FlagGroup run_flags(Options& o) {

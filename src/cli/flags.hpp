@@ -13,6 +13,7 @@ FlagGroup graph_flags(Options& options);
 FlagGroup listing_flags(Options& options);
 FlagGroup input_flags(Options& options);
 FlagGroup target_flags(Options& options);
+FlagGroup quantization_flags(Options& options);
 FlagGroup run_flags(Options& options);
 FlagGroup timing_flags(Options& options);
 FlagGroup report_flags(Options& options);

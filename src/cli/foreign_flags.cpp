@@ -13,8 +13,6 @@ FlagGroup refused_flags() {
     for (const char* names : flags)
       group.flags.push_back({names, "", "", [reason](const Words&) { fail("{}", reason); }});
   };
-  refuse({"--int8", "--fp8", "--int4-weights"},
-         "Ferrule does not quantise to 8 or 4 bits yet; it has --fp16 and --bf16");
   refuse({"--migraphx-json"},
          "this reads MIGraphX's own instructions; give Ferrule the model, or a program saved by `ferrule "
          "compile -o`");

@@ -43,7 +43,8 @@ struct Command {
 
 std::vector<Command> all_commands() {
   const auto compiling = [](auto... more) {
-    return std::vector{model_flags, graph_flags, listing_flags, input_flags, target_flags, more...};
+    return std::vector{model_flags,  graph_flags,        listing_flags, input_flags,
+                       target_flags, quantization_flags, more...};
   };
   const std::vector conv = {conv_problem_flags, conv_run_flags, conv_target_flags, conv_other_flags};
   return {
@@ -57,7 +58,7 @@ std::vector<Command> all_commands() {
       {"test",
        "Run folders in ONNX's test-data layout",
        test_command,
-       {test_flags, target_flags, script_target_flags}},
+       {test_flags, target_flags, quantization_flags, script_target_flags}},
       {"compile", "Compile a model, and show its plan or save it", compile_command, compiling()},
       {"tune", "Search for a model's quickest solvers, and remember them", tune_command,
        compiling(tune_flags)},
@@ -175,6 +176,7 @@ bool carry_out(const Command& command, Options& options) {
   const ThreadLimit threads(options.compile.threads);
   try {
     if (command.has(model_flags)) open_source(options);
+    if (command.has(model_flags) && command.has(quantization_flags)) calibrate_model(options);
     const bool passed = command.run(options);
     if (frames_log) log(LogLevel::Info, "Complete in {:.3f} s", watch.milliseconds() / 1000);
     return passed;

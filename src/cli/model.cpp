@@ -4,13 +4,14 @@
 #include <cmath>
 #include <filesystem>
 
+#include "api/calibration/calibrate.hpp"
+#include "api/generated_inputs.hpp"
 #include "base/activity.hpp"
 #include "base/log.hpp"
 #include "base/npy.hpp"
 #include "base/stopwatch.hpp"
 #include "cli/builtin_model.hpp"
 #include "cli/excerpt.hpp"
-#include "cli/generate.hpp"
 #include "cli/graph_edits.hpp"
 #include "cli/saved_argument.hpp"
 #include "cli/saved_options.hpp"
@@ -96,17 +97,19 @@ Graph graph_for(const Model& model, const NamedTensors& given, const Bindings& s
   return graph;
 }
 
-LoadedModel import_with_flags(const Options& options) {
-  const Activity activity("importing");
-  const Stopwatch stopwatch;
+struct FlaggedSource {
+  Source source;
+  NamedTensors given;
+  SettledShapes settled;
+};
+
+FlaggedSource source_with_flags(const Options& options) {
   const DeclaredInputs inputs = declared_inputs(options);
-  if (!options.builtin_model) log(LogLevel::Info, "Reading: {}", model_path(options));
   for (const auto& [name, value] : options.fills) find_input(inputs, name, format("--fill{}", value));
   const NamedTensors given = read_given_inputs(inputs, options);
   ShapeFlags flags = options.shapes;
   flags.batch = flags.batch.value_or(1);
   const SettledShapes settled = settle_shapes(inputs, flags, given);
-  for (const std::string& decision : settled.decisions) log(LogLevel::Info, "{}", decision);
 
   Source source = *options.source;
   source.tf = options.tf;
@@ -116,6 +119,15 @@ LoadedModel import_with_flags(const Options& options) {
   // A saved program is for any values, and saving it again is how its cache is renewed.
   if (!source.cache && !options.saves_program()) source.import.input_values = given;
   if (options.saves_program()) source.cache = nullptr;
+  return {source, given, settled};
+}
+
+LoadedModel import_with_flags(const Options& options) {
+  const Activity activity("importing");
+  const Stopwatch stopwatch;
+  auto [source, given, settled] = source_with_flags(options);
+  if (!options.builtin_model) log(LogLevel::Info, "Reading: {}", model_path(options));
+  for (const std::string& decision : settled.decisions) log(LogLevel::Info, "{}", decision);
   if (options.skips_unknown_operators) {
     return {nullptr, onnx::import_skipping_unknown(source.files, source.import), given, settled.bindings,
             stopwatch.milliseconds()};
@@ -174,6 +186,25 @@ void open_source(Options& options) {
   adopt_saved_options(options, *options.source);
 }
 
+void calibrate_model(Options& options) {
+  const bool has_flags =
+      options.has_group_size || options.range_method || !options.calibration_folder.empty();
+  if (!has_flags && !options.compile.low_precision.contractions) return;
+  // Calibrating may take minutes, so what is wrong with the call is said first.
+  if (options.saves_program()) check_saving(options, options.edits_graph());
+  Source source = source_with_flags(options).source;
+  calibrate_source(source, options);
+  options.compile.calibration = source.compile.calibration;
+}
+
+void calibrate_source(Source& source, const Options& options) {
+  if (options.has_group_size && !source.compile.low_precision.weights)
+    fail("--group-size needs --int4-weights or --int8-weights");
+  CalibrationRequest request = {.method = options.range_method};
+  if (!options.calibration_folder.empty()) request.samples = samples_in(options.calibration_folder);
+  calibrate(source, request);
+}
+
 DeclaredInputs declared_inputs(const Options& options) {
   Source source = *options.source;
   source.tf = options.tf;
@@ -194,7 +225,11 @@ LoadedModel load_model(const Options& options) {
 void apply_passes(Graph& graph, const Options& options) {
   const CompileOptions& compile = options.compile;
   for (const std::string& pass : options.passes) {
-    run_pass(graph, pass, {.precision = compile.precision, .narrow_io = compile.narrow_io});
+    run_pass(graph, pass,
+             {.precision = compile.precision,
+              .narrow_io = compile.narrow_io,
+              .low_precision = compile.low_precision,
+              .calibration = compile.calibration});
   }
 }
 
@@ -213,7 +248,7 @@ Tensors make_inputs(const LoadedModel& model, const Options& options) {
       // Among real inputs, a generated one is usually an oversight.
       if (!options.input_files.empty())
         log(LogLevel::Warning, "input {} has no file, so its values are generated", quote(name));
-      inputs.push_back(random_tensor(name, value.dtype(), shape, limits.at(name)));
+      inputs.push_back(generated_tensor(name, value.dtype(), shape, limits.at(name)));
     }
   }
   try {

@@ -21,6 +21,11 @@ struct LoadedModel {
 /// Sets `options.source`, and takes on a saved program's options.
 void open_source(Options& options);
 
+/// Sets `options.compile.calibration`, if the flags call for one.
+void calibrate_model(Options& options);
+/// The same for a source that has the flags' options already.
+void calibrate_source(Source& source, const Options& options);
+
 DeclaredInputs declared_inputs(const Options& options);
 
 /// Reads the model and the --input files, settles the shapes, and trims. Runs no pass.

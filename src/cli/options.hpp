@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "api/calibration/histogram.hpp"
 #include "api/source.hpp"
 #include "cli/conv/options.hpp"
 
@@ -56,6 +57,9 @@ struct Options {
 
   CompileOptions compile;
   bool offload_copy = false;
+  bool has_group_size = false;
+  std::string calibration_folder;
+  std::optional<RangeMethod> range_method;
 
   int64_t iterations = 100;
   bool detailed = false;

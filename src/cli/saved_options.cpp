@@ -9,6 +9,10 @@ void adopt(CompileOptions& flags, const CompileOptions& saved) {
   if (flags.target == TargetKind::Best) flags.target = saved.target;
   if (!flags.precision) flags.precision = saved.precision;
   if (flags.threads == 0) flags.threads = saved.threads;
+  LowPrecision& low = flags.low_precision;
+  if (!low.contractions) low.contractions = saved.low_precision.contractions;
+  if (!low.weights) low.weights = saved.low_precision.weights;
+  if (flags.calibration == Calibration()) flags.calibration = saved.calibration;
   flags.narrow_io |= saved.narrow_io;
   flags.fast_math &= saved.fast_math;
   flags.exhaustive_tune |= saved.exhaustive_tune;
@@ -42,6 +46,8 @@ void adopt(ShapeFlags& flags, const std::vector<Declared>& declared, const std::
 void adopt_saved_options(Options& options, const Source& source) {
   if (!source.cache) return;
   adopt(options.compile, source.compile);
+  if (!options.has_group_size)
+    options.compile.low_precision.group_size = source.compile.low_precision.group_size;
   adopt(options.shapes, source.inputs(), source.inputs(source.import));
   if (!options.shapes.batch) options.shapes.batch = source.batch;
   if (options.tf.outputs.empty()) options.tf.outputs = source.tf.outputs;

@@ -74,9 +74,14 @@ Trial run_trial(Session& session, const Graph& graph, const Options& options) {
     trial.coarsest = dtype;
     trial.cause = cause;
   };
-  consider(options.compile.precision.value_or(DType::F32), "the flags ask for it");
+  const LowPrecision& low = options.compile.low_precision;
+  for (const std::optional<DType> asked : {options.compile.precision, low.contractions, low.weights})
+    consider(asked.value_or(DType::F32), "the flags ask for it");
   for (const Node* node : graph.sorted()) {
-    for (const Type& type : node->types()) consider(type.dtype, "the model uses it");
+    // The reference quantises as the model does.
+    for (const Type& type : node->types()) {
+      if (bit_width(type.dtype) > 8) consider(type.dtype, "the model uses it");
+    }
   }
   // TF32 has the ten fraction bits of f16.
   if (session.context.uses_tf32())

@@ -9,7 +9,7 @@ namespace ferrule::cli {
 struct Trial {
   std::vector<std::string> output_names;
   Tensors outputs;
-  /// The coarsest float type in which it computed, and why that is not f32.
+  /// The coarsest type in which it computed, and why that is not f32.
   DType coarsest = DType::F32;
   std::string_view cause;
 };

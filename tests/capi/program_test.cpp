@@ -42,6 +42,32 @@ TEST(Library, NamesItsVersionTypesAndOperators) {
   EXPECT_TRUE(std::ranges::binary_search(names, "Conv"));
 }
 
+TEST(Calibration, KeepsWideWhatTheSamplesOverflow) {
+  const std::string model =
+      Graph().input("x", {"n"}).node("Exp", {"x"}, {"e"}).node("Sqrt", {"e"}, {"y"}).output("y").model();
+  Options options = on_cpu();
+  options.precision(FERRULE_F16).calibration_sample({{"x", counting({3})}});
+  EXPECT_TRUE(Program::from_bytes(model, options).wide_nodes().empty());
+  options.calibration_sample({{"x", counting({13})}});
+  const Program loaded = Program::from_bytes(Program::from_bytes(model, options).save_bytes());
+  EXPECT_EQ(loaded.wide_nodes(), (std::vector<std::string>{"e", "y"}));
+  EXPECT_NEAR(floats_of(loaded.run({counting({1}, 12)})[0])[0], 403.43, 0.01);
+}
+
+TEST(Calibration, WrongOptionsAreRefused) {
+  EXPECT_TRUE(throws("i8 or f8e4m3fn, not f16", [] { Options().quantization(FERRULE_F16); }));
+  EXPECT_TRUE(throws("i4 or i8, not u4", [] { Options().weight_quantization(FERRULE_U4); }));
+  EXPECT_TRUE(throws("128 weights, not 48", [] { Options().weight_quantization(FERRULE_I4, 48); }));
+  EXPECT_TRUE(throws("3 is not a ferrule_calibration_method", [] { Options().calibration_method(3); }));
+  EXPECT_TRUE(throws("path is empty", [] { Options().calibration_folder(""); }));
+  EXPECT_TRUE(throws("given twice", [] {
+    Options().calibration_sample({{"x", counting({1})}, {"x", counting({1})}});
+  }));
+  EXPECT_TRUE(throws("names is NULL", [] {
+    check(ferrule_options_add_calibration_sample(Options().get(), nullptr, nullptr, 1));
+  }));
+}
+
 TEST(Library, NumbersItsTypesAsOnnxDoes) {
   for (ferrule_dtype dtype = FERRULE_F32; dtype <= FERRULE_F6E3M2; ++dtype) {
     if (ferrule_dtype_size(dtype) == 0) continue;

@@ -201,10 +201,10 @@ def detr(path):
     export_open(model, path, {"pixel_values": image}, ["logits", "boxes"])
 
 
-def t5(half, path):
+def t5(half, path, name="google-t5/t5-small"):
     import transformers
 
-    model = transformers.T5Model.from_pretrained("google-t5/t5-small")
+    model = transformers.T5Model.from_pretrained(name)
     source, mask = {0: "batch", 1: "source"}, torch.ones(2, 16, dtype=torch.int64)
     mask[1, 11:] = 0
     if half == "encoder":
@@ -238,6 +238,7 @@ def with_fp16_weights(make, path):
 EXPORTERS, SHAPES = ["script", "dynamo"], ["static", "open"]
 RECIPES = {
     "detr": detr,
+    "flan-t5-encoder": partial(t5, "encoder", name="google/flan-t5-small"),
     "t5-decoder": partial(t5, "decoder"),
     "t5-encoder": partial(t5, "encoder"),
     "wav2vec2": wav2vec2,

@@ -31,6 +31,13 @@ def test_beside_torch_compile(tmp_path, name, target):
     assert row.peer.error < 1e-3  # What is timed computes the same thing.
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("name", ["toy-resnet_fp16:int8", "toy-bert:int8", "toy-bert:fp8"])
+def test_8_bits_beside_their_simulation(tmp_path, name, target):
+    _, (row,) = measure("accuracy", tmp_path, name, "--peer=pytorch", prepared=PREPARED, target=target)
+    assert row.status == "ok" and row.worst_check.error > row.worst_check.bound / 10
+
+
 def test_a_frozen_graph_beside_tensorflow(tmp_path):
     _, (row,) = measure("run", tmp_path, "toy-bert-tf", prepared=PREPARED)
     assert {peer.name for peer in [row.peer, *row.other_peers]} == {"TensorFlow", "OpenVINO"}

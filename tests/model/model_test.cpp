@@ -145,15 +145,18 @@ TEST(SavedProgram, KeepsItsSource) {
   Source source = on_cpu(Source::from_bytes(summed_product()));
   source.import = {.dim_params = {{"rows", Dim::symbol("any \xff text", {2, 9})}}, .open_dims = {3, 7}};
   source.compile = {TargetKind::Cpu, DType::BF16, true, false, 3, true};
-  source.calibration = "measured";
+  source.compile.low_precision = {DType::F8E4M3FN, DType::I4, 64};
+  source.compile.calibration = {{{"another node", {-0.1F, 3e38F}}, {"", {0, 0}}}, {"p", "any \xff text"}};
   const Source loaded = Source::from_bytes(Model(source).save_bytes("a note"));
   EXPECT_EQ(loaded.files.model()->bytes(), summed_product());
   EXPECT_EQ(loaded.import.dim_params, source.import.dim_params);
   EXPECT_EQ(loaded.import.open_dims, source.import.open_dims);
-  const auto& [target, precision, narrow_io, fast_math, threads, exhaustive_tune] = loaded.compile;
+  const auto& [target, precision, narrow_io, fast_math, threads, exhaustive_tune, low_precision,
+               calibration] = loaded.compile;
   EXPECT_EQ(std::tuple(target, precision, narrow_io, fast_math, threads, exhaustive_tune),
             std::tuple(TargetKind::Cpu, DType::BF16, true, false, 3, true));
-  EXPECT_EQ(loaded.calibration, "measured");
+  EXPECT_EQ(low_precision, source.compile.low_precision);
+  EXPECT_EQ(calibration, source.compile.calibration);
   EXPECT_EQ(loaded.note, "a note");
 }
 

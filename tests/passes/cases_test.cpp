@@ -77,6 +77,8 @@ PassOptions apply_settings(Graph& graph, const std::string& settings) {
       options.precision = dtype;
     } else if (word == "narrow_io") {
       options.narrow_io = true;
+    } else if (word == "keeping") {
+      options.calibration.wide = {"kept", "also_kept"};
     } else if (word == "fast_math") {
       options.fast_math = true;
     } else if (word == "aligned") {

@@ -49,10 +49,26 @@ def test_a_frozen_graph_is_timed(tmp_path):
 
 def test_a_failing_row_fails_the_run_and_stops_no_other(tmp_path):
     (tmp_path / "bad.onnx").write_text("not a model")
-    words = [tmp_path / "bad.onnx", "resnet50v1_int8", "agentmodel", "--no-peer"]
+    words = [tmp_path / "bad.onnx", "agentmodel", "--no-peer"]
     _, rows = measure("run", tmp_path, *words, status=1)
-    assert [each.status for each in rows] == ["failed", "missing", "ok"]
+    assert [each.status for each in rows] == ["failed", "ok"]
     assert "bad.onnx" in rows[0].reason
+
+
+def test_an_int8_row_shares_a_quantised_file_with_its_peer(tmp_path):
+    build = altered_build(tmp_path / "ferrule", f'echo "$@" >> {tmp_path}/calls')
+    _, (timed,) = measure("run", tmp_path, "agentmodel:int8", "--peer=onnxruntime", ferrule=build)
+    assert (timed.status, timed.precision, timed.peer.name) == ("ok", "int8", "ONNX Runtime")
+    assert 1e-3 < timed.worst_check.bound == pytest.approx(2 * timed.peer.error)
+    assert "/int8.onnx " in (calls := (tmp_path / "calls").read_text()) and "--int8" not in calls
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp8"])
+def test_otherwise_ferrule_calibrates_an_8_bit_row(tmp_path, precision):
+    _, (timed,) = measure("run", tmp_path, f"agentmodel:{precision}", "--no-peer")
+    assert (timed.status, timed.precision) == ("ok", precision)
+    assert "Calibrated " in (tmp_path / "results.listings.txt").read_text()
+    assert timed.worst_check.error > 1e-3
 
 
 def test_a_variant_is_a_row_of_its_own(tmp_path):

@@ -358,6 +358,14 @@ def test_precision(drive, name):
     ).stdout
 
 
+@works("--int8")
+def test_quantisation(drive, name, layers):
+    result = drive("verify", layers, "--cpu", name)
+    dtype = {"--int8": "i8", "--fp8": "f8e4m3fn", "--int4-weights": "i4"}[name]
+    assert f"the default is that of {dtype}, since the flags ask for it" in result.stdout
+    assert ("the ranges come from generated data" in result.stderr) == (name != "--int4-weights")
+
+
 @works("--iterations N")
 def test_iterations(drive, name, tmp_path):
     drive("perf", "--test", "--cpu", name, 7, "--report", tmp_path / "report.json")

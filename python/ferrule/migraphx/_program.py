@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ferrule import _arguments, _core, _options
+from ferrule import _arguments, _calibration, _core, _options
 from ferrule._errors import InputError
 from ferrule._program import Program
 from ferrule.migraphx import _op, _writers
@@ -24,6 +24,8 @@ class program:
         # None if the program is built by its script.
         self._source: Source | None = None
         self._precision: str | None = None
+        self._quantization: str | None = None
+        self._samples: list[dict[str, _core.View]] = []
         self._compiled: Program | None = None
         self._has_output_parameters = False
 
@@ -95,10 +97,13 @@ class program:
     def _identity(self) -> object:
         literals = [raw_bytes(ins._literal) for member in self._modules for ins in member if ins._literal]
         source = to_save(self).save_bytes() if self._source else None
-        return repr(self), self._precision, self._has_output_parameters, literals, source
+        return repr(self), self._precision, self._quantization, self._has_output_parameters, literals, source
 
     def _open(self, options: _core.Options, note: str) -> _core.Program:
         _options.set_precision(options, self._precision)
+        _options.set_quantization(options, self._quantization)
+        if self._samples:
+            _calibration.add_samples(options, self._samples)
         options.set_note(note)
         if self._source:
             return self._source.compile(options)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ferrule import _core
+from ferrule import _calibration, _core, _tensor
 from ferrule._errors import InputError
 from ferrule.migraphx import _fp8_interface, _op
 from ferrule.migraphx._device import target
@@ -39,11 +39,23 @@ def quantize_bf16(prog: program, ins_names: Collection[str] = ("all",)) -> None:
     _narrow(prog, "bf16", ins_names)
 
 
-def _no_calibration(kind: str) -> InputError:
-    return InputError(
-        f"Ferrule cannot calibrate a model for {kind} yet. "
-        "Use quantize_fp16, or a model that is quantised already"
-    )
+def _quantize(prog: program, kind: str, calibration: Calibration) -> None:
+    """The samples are copied now and run when the program is compiled, since scripts reuse their buffers."""
+    _check_not_compiled(prog)
+    names = prog.get_parameter_names()
+    samples = []
+    for number, sample in enumerate(calibration):
+        if missing := [name for name in names if name not in sample]:
+            raise InputError(f"calibration sample {number} lacks the parameters {missing}")
+        views = _calibration.views_of({name: sample[name] for name in names})
+        samples.append({name: _host_copy(view) for name, view in views.items()})
+    prog._quantization, prog._samples = kind, samples
+
+
+def _host_copy(view: _core.View) -> _core.View:
+    copy = _core.allocate(view.code, view.sizes, _tensor.HOST)
+    _core.copy(copy, view)
+    return copy
 
 
 def quantize_int8(
@@ -52,11 +64,13 @@ def quantize_int8(
     calibration: Calibration = (),
     ins_names: Collection[str] = ("dot", "convolution"),
 ) -> None:
-    raise _no_calibration("int8")
+    if set(ins_names) != {"dot", "convolution"}:
+        raise InputError(f"int8 is for dot and convolution together, not {sorted(ins_names)}")
+    _quantize(prog, "int8", calibration)
 
 
 def quantize_fp8(prog: program, t: target, calibration: Calibration = ()) -> None:
-    raise _no_calibration("fp8")
+    _quantize(prog, "fp8", calibration)
 
 
 def autocast_fp8(prog: program) -> None:
@@ -67,8 +81,8 @@ def autocast_fp8(prog: program) -> None:
     if prog._source is None:
         _autocast_module(prog.get_main_module())
         return
-    precision = prog._precision
-    vars(prog).update(vars(from_source(_autocast_source(prog._source))), _precision=precision)
+    kept = {name: vars(prog)[name] for name in ("_precision", "_quantization", "_samples")}
+    vars(prog).update(vars(from_source(_autocast_source(prog._source))), **kept)
 
 
 def _is_fp8(of: shape) -> bool:

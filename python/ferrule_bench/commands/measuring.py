@@ -20,7 +20,10 @@ from ferrule_bench.trial import Method
 def add_flags(parser: argparse.ArgumentParser, out: str | None) -> None:
     add = parser.add_argument
     add(
-        "models", nargs="*", metavar="MODEL", help="a row, a group, timm:MODEL:BATCH, or an .onnx or .pb file"
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help="a row or a group, also with :int8 or :fp8; timm:MODEL:BATCH, or an .onnx or .pb file",
     )
     flags.add_build_flags(parser)
     flags.add_store_flags(parser)

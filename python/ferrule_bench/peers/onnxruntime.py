@@ -3,12 +3,14 @@
 import os
 import statistics
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import onnxruntime as ort
 
 from ferrule_bench.errors import RowError
-from ferrule_bench.generate import Array
+from ferrule_bench.generate import Array, InputSet
+from ferrule_bench.metric import rms_error
 from ferrule_bench.peers.peer import Job, Peer
 from ferrule_bench.timing import samples_ms
 
@@ -21,8 +23,11 @@ class Engine(Peer):
         has_cuda = PROVIDERS["cuda"] in ort.get_available_providers()
         self.device = "cuda" if job.target == "gpu" and has_cuda else "cpu"
         self.on_cpu = self._session("cpu")
+        self.exact = self._session("cpu", path=self.case.model) if self.case.quantized else self.on_cpu
 
-    def _session(self, device: str, is_pinned: bool = False) -> ort.InferenceSession:
+    def _session(
+        self, device: str, is_pinned: bool = False, path: Path | None = None
+    ) -> ort.InferenceSession:
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads = self.job.threads
@@ -34,13 +39,20 @@ class Engine(Peer):
             workers = sorted(os.sched_getaffinity(0))[1 : self.job.threads]
             affinities = ";".join(str(core + 1) for core in workers)
             options.add_session_config_entry("session.intra_op_thread_affinities", affinities)
-        return ort.InferenceSession(self.case.model, options, providers=[PROVIDERS[device]])
+        return ort.InferenceSession(path or self.case.timed_model, options, providers=[PROVIDERS[device]])
 
     def _reference(self, inputs: dict[str, Array]) -> list[Array]:
-        outputs: list[Array] = self.on_cpu.run(None, inputs)
+        outputs: list[Array] = self.exact.run(None, inputs)
         if not all(isinstance(output, np.ndarray) for output in outputs):
             raise RowError("only tensors can be compared, and an output of this model is not one")
         return outputs
+
+    def own_errors(self) -> dict[InputSet, list[float]]:
+        errors = {}
+        for input_set in self.case.input_sets if self.case.quantized else []:
+            outputs = self.on_cpu.run(None, self.case.generate(input_set))
+            errors[input_set] = list(map(rms_error, outputs, self.job.references(input_set)))
+        return errors
 
     def _bound(self, session: ort.InferenceSession) -> Callable[[], list[ort.OrtValue]]:
         binding, inputs = session.io_binding(), self.case.generate("timed")
@@ -65,7 +77,7 @@ class Engine(Peer):
             self.best = min(rivals, key=lambda run: statistics.median(samples_ms(run, 3)))
         else:
             self.best = self._bound(self.on_cpu)
-        del self.on_cpu
+        del self.on_cpu, self.exact
         return self.best
 
     def _timed_output(self) -> Array:

@@ -1,10 +1,11 @@
-"""OpenVINO on the CPU, tuned for latency, in fp32, with inputs and outputs bound beforehand."""
+"""OpenVINO on the CPU, tuned for latency, in the file's types, with inputs and outputs bound beforehand."""
 
 import functools
 import importlib
 import statistics
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,8 @@ class Engine(Peer):
         self.ov = openvino_without_telemetry()
         self.core = self.ov.Core()
 
-    def _request(self, inputs: dict[str, Array], is_pinned: bool = False) -> Any:
-        model = self.core.read_model(self.case.model)
+    def _request(self, path: Path, inputs: dict[str, Array], is_pinned: bool = False) -> Any:
+        model = self.core.read_model(path)
         names = {name.removesuffix(":0"): name for port in model.inputs for name in port.names}
         model.reshape({names[name]: list(x.shape) for name, x in inputs.items() if name in names})
         settings = {
@@ -43,11 +44,11 @@ class Engine(Peer):
         return request
 
     def _reference(self, inputs: dict[str, Array]) -> list[Array]:
-        return list(self._request(inputs).infer().values())
+        return list(self._request(self.case.model, inputs).infer().values())
 
     def _compiled(self) -> Callable[[], object]:
         inputs = self.case.generate("timed")
-        requests = [self._request(inputs, is_pinned) for is_pinned in (False, True)]
+        requests = [self._request(self.case.timed_model, inputs, is_pinned) for is_pinned in (False, True)]
         runs = [functools.partial(request.infer, share_outputs=True) for request in requests]
         self.best = min(runs, key=lambda run: statistics.median(samples_ms(run, 3)))
         return self.best

@@ -25,7 +25,7 @@ PEERS = {
 
 
 def usual_peer(case: Case, target: str) -> str:
-    if case.network and (target == "gpu" or case.precision == "fp16"):
+    if case.network and (target == "gpu" or case.precision in ("fp16", "fp8")):
         return "pytorch"
     return "tensorflow" if case.is_tensorflow else "onnxruntime"
 
@@ -69,7 +69,6 @@ def start_peer(module: str, job: Job, machine: Machine, timeout_s: float) -> Ite
     words, variables = python_command("peers")
     # By default each of PyTorch's processes starts a compiler for every core.
     variables["TORCHINDUCTOR_COMPILE_THREADS"] = str(min(6, len(os.sched_getaffinity(0))))
-    variables["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports each import over the network.
     ours, theirs = multiprocessing.Pipe()
     words += [module, str(theirs.fileno())]
     with (

@@ -12,6 +12,7 @@ from ferrule_bench.files import locked
 from ferrule_bench.generate import Array, InputSet
 from ferrule_bench.metric import rms_error
 from ferrule_bench.networks import loading
+from ferrule_bench.networks.eight_bits import RoundOperands
 from ferrule_bench.networks.llama import CacheInPlace, Llama
 from ferrule_bench.peers.peer import Job, Peer
 from ferrule_bench.prepared import Prepared
@@ -55,12 +56,17 @@ class Engine(Peer):
 
     def _arguments(self, input_set: InputSet) -> list[Tensor]:
         arguments = loading.as_arguments(self.network, self.case.generate(input_set).values(), self.device)
-        return loading.narrowed(arguments) if self.case.precision == "fp16" else arguments
+        return arguments if self.case.precision == "fp32" else loading.narrowed(arguments)
 
     def own_errors(self) -> dict[InputSet, list[float]]:
+        """For 8 bits they are simulated, and what is timed is fp16."""
+        simulated = {}
+        for input_set in self.case.input_sets if self.case.is_8_bit else []:
+            with RoundOperands(self.case.precision):
+                simulated[input_set] = self._reference(self.case.generate(input_set))
         loading.allow_tf32(True)
         arguments = self._arguments("timed")
-        if self.case.precision == "fp16":
+        if self.case.precision != "fp32":
             self.model.half()
         if arguments[0].dim() == 4:
             self.model.to(memory_format=torch.channels_last)
@@ -72,7 +78,7 @@ class Engine(Peer):
                 torch.cuda.empty_cache()
         errors = {}
         for input_set in self.case.input_sets:
-            outputs = loading.as_arrays(self.model(*self._arguments(input_set)))
+            outputs = simulated.get(input_set) or loading.as_arrays(self.model(*self._arguments(input_set)))
             torch.cuda.empty_cache()
             errors[input_set] = list(map(rms_error, outputs, self.job.references(input_set)))
         return errors
@@ -104,4 +110,4 @@ class Engine(Peer):
         if self.device == "cuda":
             number = torch.backends.cudnn.version()
             versions["cuDNN"] = f"{number // 10_000}.{number // 100 % 100}.{number % 100}"
-        return "torch.compile", versions
+        return "torch.compile" + (" in fp16" if self.case.is_8_bit else ""), versions

@@ -102,8 +102,7 @@ Source decode(const std::string& name, const Container& container) try {
   }
   const std::string_view model = decode_piece(container, manifest.text(ModelPiece)).bytes;
   Source source = {{name, container.file().part(model), std::move(weights)}};
-  decode_options(manifest.text(Options), source);
-  source.calibration = decode_piece(container, manifest.text(Calibration)).bytes;
+  decode_options(manifest.text(Options), decode_piece(container, manifest.text(Calibration)).bytes, source);
   source.note = manifest.text(Note);
   SavedCache cache = decode_cache(container, manifest);
   cache.is_tuned = source.compile.exhaustive_tune;
@@ -122,7 +121,7 @@ std::string encode(const Source& source, ContainerWriter& container) {
   }
   const auto& [version, sources, device, libraries] = source.cache->stamp;
   manifest.text(Options, encode_options(source));
-  manifest.message(Calibration, encode_piece(container.add(source.calibration)));
+  manifest.message(Calibration, encode_piece(container.add(encode_calibration(source.compile.calibration))));
   manifest.text(Note, source.note);
   manifest.message(MadeFor, MessageWriter()
                                 .text(Version, version)

@@ -98,6 +98,7 @@ void check_folder(const fs::path& folder, Options options) {
   if (source.format != Source::Format::Onnx) fail("its model is not an ONNX file");
   adopt_saved_options(options, source);
   source.compile = options.compile;
+  calibrate_source(source, options);
   const DeclaredInputs declared = source.inputs();
   const ElementTolerance stored =
       fs::exists(folder / "data.json") ? read_tolerance(folder / "data.json") : test_data_tolerance;

@@ -14,7 +14,10 @@ namespace {
 
 /// Opens the program of -c, and gives `options` its target and precision.
 std::shared_ptr<const Model> open_compiled_model(Options& options) {
-  Options saved = {.operands = {options.compiled_model}, .force_saved = true, .compile = options.compile};
+  Options saved = {.operands = {options.compiled_model},
+                   .force_saved = true,
+                   .compile = options.compile,
+                   .has_group_size = options.has_group_size};
   open_source(saved);
   Source source = *saved.source;
   source.compile = options.compile = saved.compile;

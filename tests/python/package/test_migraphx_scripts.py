@@ -10,6 +10,7 @@ import ferrule
 import ferrule.migraphx as migraphx
 from tests.python.conftest import ROOT
 from tests.python.onnx_models import model, random, save
+from tests.python.saved_quantization import saved_quantization
 from tests.python.tf_cases import data_sets, wrong_outputs
 
 WEIGHTS = random(4, 3)
@@ -100,11 +101,23 @@ def test_a_program_saved_before_compiling_can_be_quantised(tmp_path, quantize):
     assert error_of(again, 5) == error_of(p, 5)
 
 
+@pytest.mark.parametrize(("quantize", "code"), [(migraphx.quantize_int8, 1), (migraphx.quantize_fp8, 2)])
+def test_quantising_keeps_the_samples_as_they_were_at_the_call(path, quantize, code):
+    p, x = migraphx.parse_onnx(path), np.float32([[-3, 0, 1, 4]])
+    quantize(p, CPU, [{"x": migraphx.argument(x), "s": np.float32([2]), "unused": "text"}])
+    x[:] = 0
+    p.compile(CPU)
+    saved = saved_quantization(migraphx.save_buffer(p))
+    assert saved.contractions == code
+    assert saved.ranges == {"p": pytest.approx((-3, 4), rel=0.03)}
+    assert error_of(p, 1) < 0.4
+
+
 def test_what_is_missing_is_refused_by_name(path):
     p = migraphx.parse_onnx(path)
     for call, cause in [
-        (lambda: migraphx.quantize_int8(p, CPU, [{}]), "calibrate a model for int8"),
-        (lambda: migraphx.quantize_fp8(p, CPU), "calibrate a model for fp8"),
+        (lambda: migraphx.quantize_int8(p, CPU, [{"s": 1}]), r"sample 0 lacks the parameters \['x'\]"),
+        (lambda: migraphx.quantize_int8(p, CPU, ins_names={"dot"}), "dot and convolution together"),
         (lambda: migraphx.quantize_fp16(p, ["dot"]), "all operators or none"),
         (lambda: p.get_main_module().add_literal([1.0]), "cannot be changed"),
         (p.to_py, "was built"),

@@ -1,4 +1,4 @@
-#include "cli/generate.hpp"
+#include "api/generated_inputs.hpp"
 
 #include <algorithm>
 #include <random>
@@ -7,7 +7,7 @@
 #include "base/hash.hpp"
 #include "ops/ops.hpp"
 
-namespace ferrule::cli {
+namespace ferrule {
 namespace {
 
 constexpr int64_t mask_limit = 2;
@@ -69,7 +69,7 @@ std::map<std::string, int64_t> index_limits(const Graph& graph, const Bindings& 
   return by_name;
 }
 
-Tensor random_tensor(std::string_view name, DType dtype, const Shape& shape, int64_t limit) {
+Tensor generated_tensor(std::string_view name, DType dtype, const Shape& shape, int64_t limit) {
   // The standard fixes this engine's numbers, but not those of its distributions.
   std::mt19937_64 engine(hash64(name));
   if (is_float(dtype)) {
@@ -82,4 +82,4 @@ Tensor filled_tensor(DType dtype, const Shape& shape, int64_t value) {
   return generated<int64_t>(dtype, shape, [value] { return value; });
 }
 
-}  // namespace ferrule::cli
+}  // namespace ferrule
