@@ -124,12 +124,12 @@ class CachePlacer {
   void decompose_the_rest() {
     for (bool changed = true; changed;) {
       changed = false;
+      source_.remove_dead();
       for (const Node* node : source_.sorted()) {
         if (node->is_erased() || !node->op().is_composite() || fused_.contains(node) ||
             !padder_.affects(*node))
           continue;
-        const Values results = node->op().kind().decompose(node->op(), source_, node->inputs(), node->name());
-        for (int i = 0; i < std::ssize(results); ++i) source_.replace(node->output(i), results[i]);
+        decompose_node(source_, *node);
         changed = true;
       }
     }

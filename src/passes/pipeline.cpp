@@ -21,14 +21,13 @@ void decompose_unclaimed(Rewriter& rewriter) {
   const auto& claims = rewriter.options().claims;
   for (bool changed = true; changed;) {
     changed = false;
+    graph.remove_dead();
     for (const Node* node : graph.sorted()) {
       if (node->is_erased() || !node->op().is_composite() || (claims && claims(*node))) continue;
-      const Values results = node->op().kind().decompose(node->op(), graph, node->inputs(), node->name());
-      for (int i = 0; i < std::ssize(results); ++i) graph.replace(node->output(i), results[i]);
+      decompose_node(graph, *node);
       changed = true;
     }
   }
-  graph.remove_dead();
 }
 
 struct Pass {
@@ -73,6 +72,14 @@ const Pass& find_pass(std::string_view name) {
 }
 
 }  // namespace
+
+void decompose_node(Graph& graph, const Node& node) {
+  const Values parts = node.op().kind().decompose(node.op(), graph, node.inputs(), node.name());
+  // The node goes with its last reader, and a part without readers takes its operands along.
+  Values read = node.outputs();
+  std::erase_if(read, [](Value result) { return result.users().empty() && !result.is_graph_output(); });
+  for (const Value result : read) graph.replace(result, parts[result.index()]);
+}
 
 void optimize(Graph& graph, const PassOptions& options) {
   const std::vector<std::string> disabled = list_setting(Setting::DisablePasses);

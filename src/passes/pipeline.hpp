@@ -35,4 +35,7 @@ std::vector<std::string_view> pass_names();
 /// One pass of `optimize`. An unknown name is an InputError.
 void run_pass(Graph& graph, std::string_view name, const PassOptions& options = {});
 
+/// Puts a composite's parts in its place. Those that nobody reads stay until dead nodes are removed.
+void decompose_node(Graph& graph, const Node& node);
+
 }  // namespace ferrule
