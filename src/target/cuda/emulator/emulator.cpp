@@ -91,8 +91,11 @@ class EmulatedQueue final : public Queue {
   void upload(void* device, const void* host, int64_t bytes) override { copy(device, host, bytes, device); }
   void download(void* host, const void* device, int64_t bytes) override { copy(host, device, bytes, device); }
   void copy(void* to, const void* from, int64_t bytes) override {
-    if (bytes > 0) heap_->check_copy(from, bytes);
-    copy(to, from, bytes, to);
+    if (bytes == 0) return;
+    submit([heap = heap_, to, from, bytes] {
+      heap->check_copy(from, bytes), heap->check_copy(to, bytes);
+      std::memcpy(to, from, bytes);
+    });
   }
 
  private:
