@@ -71,15 +71,18 @@ std::vector<bool> nodes_feeding_quantizers(const Graph& graph) {
 
 class Narrower {
  public:
-  Narrower(const Graph& source, DType narrow, bool narrow_io, const std::set<std::string>& wide)
+  enum class Form { Usual, NarrowIo, EveryRounding };
+
+  Narrower(const Graph& source, DType narrow, Form form, const std::set<std::string>& wide)
       : graph_(with_guards_of(source)),
         b_(graph_),
         narrow_(narrow),
+        form_(form),
         wide_(wide),
         feeds_quantizer_(nodes_feeding_quantizers(source)),
         made_(source) {
     const auto port_type = [&](Value value) {
-      return narrow_io && value.dtype() == DType::F32 ? narrow : value.dtype();
+      return form == Form::NarrowIo && value.dtype() == DType::F32 ? narrow : value.dtype();
     };
     for (const auto& [name, value] : source.inputs()) {
       made_[value].stored = graph_.add_input(name, {port_type(value), value.shape()});
@@ -189,7 +192,8 @@ class Narrower {
     const Sum sum = sum_after(node);
     // A sum is too large for the narrow type and its scale too small, but their product is neither.
     const bool is_rescaled = sum == Sum::Scaled && scales(node);
-    const bool ends_wide = is_rescaled || is_contraction(node) || node.is<Attention>() || node.is<CachedAttention>();
+    const bool ends_wide =
+        is_rescaled || is_contraction(node) || node.is<Attention>() || node.is<CachedAttention>();
     const bool spreads_wide = sum == Sum::Raw || ((is_fed_wide || needs_wide) && !ends_wide);
     const bool is_narrow = !spreads_wide && sum == Sum::None && !is_named_wide(node);
     Values operands, rounded;
@@ -207,7 +211,10 @@ class Narrower {
           result.dtype() == DType::F32 &&
           (node.is<Constant>() ? needs_range(result, narrow_) : spreads_wide && !node.op().is_composite());
       made_[result] = {converted.output(result.index()), must_stay_wide, sum};
-      if (made_[result].stored.dtype() != result.dtype()) rounded.push_back(result);
+      Value& stored = made_[result].stored;
+      if (stored.dtype() == result.dtype()) continue;
+      rounded.push_back(result);
+      if (form_ == Form::EveryRounding && !is_view(node)) stored = b_.make(Cast{narrow_}, {stored});
     }
     if (!rounded.empty() && !is_view(node)) roundings_.push_back({&node, rounded});
   }
@@ -221,6 +228,7 @@ class Narrower {
   Graph graph_;
   Builder b_;
   DType narrow_;
+  Form form_;
   const std::set<std::string>& wide_;
   std::vector<bool> feeds_quantizer_;
   ValueMap<Made> made_;
@@ -230,7 +238,11 @@ class Narrower {
 }  // namespace
 
 std::vector<Rounding> roundings_in(const Graph& graph, DType narrow) {
-  return Narrower(graph, narrow, false, {}).roundings();
+  return Narrower(graph, narrow, Narrower::Form::Usual, {}).roundings();
+}
+
+Graph with_every_rounding(const Graph& graph, DType narrow, const std::set<std::string>& wide) {
+  return Narrower(graph, narrow, Narrower::Form::EveryRounding, wide).take();
 }
 
 std::vector<std::string> names_in_model(const Node& node) {
@@ -248,8 +260,8 @@ void narrow_floats(Rewriter& rewriter) {
   if (!options.precision) return;
   if (!is_narrow_float(*options.precision))
     fail("the precision must be f16 or bf16, not {}", name_of(*options.precision));
-  rewriter.graph() =
-      Narrower(rewriter.graph(), *options.precision, options.narrow_io, options.calibration.wide).take();
+  const auto form = options.narrow_io ? Narrower::Form::NarrowIo : Narrower::Form::Usual;
+  rewriter.graph() = Narrower(rewriter.graph(), *options.precision, form, options.calibration.wide).take();
   rewriter.run();
 }
 

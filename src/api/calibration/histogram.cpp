@@ -37,10 +37,12 @@ struct Histogram::Side {
 
   /// While the other side keeps its own limit.
   double best_limit(const Side& other, double other_limit) const {
-    constexpr double steps = 255, deepest_cut = 256;
+    constexpr double steps = 255;
+    // Down to about 1/256 of the largest.
+    constexpr int cuts = 275;
     double best = largest, least = HUGE_VAL;
-    for (double limit = largest; limit > largest / deepest_cut; limit *= 0.98) {
-      const double step = (limit + other_limit) / steps;
+    for (int cut = 0; cut < cuts; ++cut) {
+      const double limit = largest * std::pow(0.98, cut), step = (limit + other_limit) / steps;
       const double error = squared_error(limit, step) + other.squared_error(other_limit, step);
       if (error < least) least = error, best = limit;
     }

@@ -9,9 +9,7 @@ HostRunner::HostRunner(const CompileOptions& options)
       target_(open_target(options_.target, options_.threads)),
       cache_(std::make_shared<ModelCache>()) {}
 
-void HostRunner::load(Graph graph, std::optional<DType> precision, std::set<std::string> wide) {
-  options_.precision = precision;
-  options_.calibration.wide = std::move(wide);
+void HostRunner::load(Graph graph) {
   loaded_ = std::make_shared<Context>(compile(std::move(graph), options_, target_, cache_, {}));
 }
 

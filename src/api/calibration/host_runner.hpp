@@ -12,7 +12,7 @@ class HostRunner {
   explicit HostRunner(const CompileOptions& options);
 
   bool fast_math() const { return options_.fast_math; }
-  void load(Graph graph, std::optional<DType> precision = std::nullopt, std::set<std::string> wide = {});
+  void load(Graph graph);
   Tensors run(const Tensors& inputs);
 
  private:

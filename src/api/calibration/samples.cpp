@@ -103,11 +103,10 @@ Sample generated_sample(const Source& source) {
   const Graph graph = onnx::blaming(sample.name, [&] { return source.graph(options); });
   const std::map<std::string, int64_t> limits = index_limits(graph, {});
   for (const auto& [name, value] : graph.inputs()) {
-    const Tensor tensor =
-        graph.fixed_inputs().contains(name)
-            ? graph.fixed_inputs().at(name)
-            : generated_tensor(name, value.dtype(), evaluate(value.shape()), limits.at(name));
-    sample.tensors[name] = [tensor] { return tensor; };
+    Tensor tensor = graph.fixed_inputs().contains(name)
+                        ? graph.fixed_inputs().at(name)
+                        : generated_tensor(name, value.dtype(), evaluate(value.shape()), limits.at(name));
+    sample.tensors[name] = [held = std::move(tensor)] { return held; };
   }
   return sample;
 }

@@ -103,7 +103,7 @@ void WideNodeFinder::note_overflows() {
 }
 
 bool WideNodeFinder::is_accurate(const Names& wide, const Tensors& inputs, const Tensors& expected) {
-  if (loaded_ != wide) narrowed_.load(graph_.clone(), narrow_, wide);
+  if (loaded_ != wide) narrowed_.load(with_every_rounding(graph_, narrow_, wide));
   loaded_ = wide;
   return std::ranges::equal(expected, narrowed_.run(inputs), [&](const Tensor& a, const Tensor& b) {
     return is_near(a, b, tolerance_of(narrow_));
