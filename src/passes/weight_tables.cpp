@@ -110,46 +110,47 @@ Factors covering(std::span<const Lanes> weights, const WeightFormat& format) {
   return factors;
 }
 
-/// Rounds on a few grids near the covering one, fits a line from each grid's codes to the weights by least
-/// squares, and keeps the line that misses least.
+/// Rounds on a few grids near the covering one, fits each grid's scale by least squares, and keeps the grid
+/// that misses least. A model suffers most from errors in its largest weights, which therefore count more,
+/// and in its smallest, which often meet huge activations. Those stay near 0, since the zero is a whole code.
 Factors fitted(std::span<const Lanes> weights, const Factors& cover, float top) {
   const float count = static_cast<float>(weights.size()), centre = top / 2;
-  Lanes inverse, most_explained = {};
-  for (int i = 0; i < lanes; ++i) inverse[i] = 1 / cover.scale[i];
+  Lanes inverse, mean_square = {}, most_explained = {};
   Factors best = cover;
-  for (const float stretch : {1.0F, 1.02F, 1.04F, 1.06F, 0.98F}) {
-    // x is a weight in steps of the covering grid, and q is its code. Both count from the centre.
-    Lanes x_sum = {}, q_sum = {}, qq_sum = {}, qx_sum = {};
+  for (int i = 0; i < lanes; ++i)
+    inverse[i] = 1 / cover.scale[i], best.zero[i] = nearest_code(cover.zero[i], top);
+  for (const Lanes& row : weights) {
+    for (int i = 0; i < lanes; ++i) mean_square[i] += row[i] * inverse[i] * (row[i] * inverse[i]) / count;
+  }
+  for (const float stretch : {1.0F, 1.03F, 1.06F, 1.1F, 0.97F, 0.94F}) {
+    // x is a weight in steps of the covering grid, and q is its code less the zero.
+    Lanes zero, qq_sum = {}, qx_sum = {};
+    for (int i = 0; i < lanes; ++i) zero[i] = nearest_code((cover.zero[i] - centre) * stretch + centre, top);
     for (const Lanes& row : weights) {
       for (int i = 0; i < lanes; ++i) {
-        const float x = row[i] * inverse[i] + (cover.zero[i] - centre);
-        const float q = nearest_code(x * stretch + centre, top) - centre;
-        x_sum[i] += x, q_sum[i] += q, qq_sum[i] += q * q, qx_sum[i] += q * x;
+        const float x = row[i] * inverse[i], q = nearest_code(x * stretch + zero[i], top) - zero[i];
+        const float importance = mean_square[i] + x * x;
+        qq_sum[i] += importance * q * q, qx_sum[i] += importance * q * x;
       }
     }
     for (int i = 0; i < lanes; ++i) {
-      const float covariance = qx_sum[i] - q_sum[i] * x_sum[i] / count;
-      const float slope = covariance / (qq_sum[i] - q_sum[i] * q_sum[i] / count);
-      const float zero = centre + q_sum[i] / count - (x_sum[i] / count + centre - cover.zero[i]) / slope;
-      // Equal codes fit no line, and a zero far outside the codes would be too coarse in 16 bits.
-      if (!(slope * covariance > most_explained[i] && slope > 0.5F && slope < 2 &&
-            std::abs(zero - centre) < top))
-        continue;
-      most_explained[i] = slope * covariance;
-      best.scale[i] = slope * cover.scale[i], best.zero[i] = zero;
+      const float slope = qx_sum[i] / qq_sum[i];
+      if (!(slope * qx_sum[i] > most_explained[i])) continue;
+      most_explained[i] = slope * qx_sum[i];
+      best.scale[i] = slope * cover.scale[i], best.zero[i] = zero[i];
     }
   }
   return best;
 }
 
-/// Rounds the factors to their type first, so that the codes make up for it.
+/// Rounds the scales to their type first, so that the codes make up for it.
 void write_codes(std::span<const Lanes> weights, Factors factors, const WeightFormat& format,
                  const Tensor& table, int64_t first_group, int64_t columns) {
   const auto top = static_cast<float>(2 * format.middle() - 1);
   const int64_t groups = table.shape()[1], bits = format.bits, in_word = 32 / bits;
   Lanes inverse;
   for (int i = 0; i < lanes; ++i) {
-    factors.scale[i] = to_bf16(factors.scale[i]), factors.zero[i] = to_bf16(factors.zero[i]);
+    factors.scale[i] = to_bf16(factors.scale[i]);
     inverse[i] = 1 / factors.scale[i];
   }
   for (int64_t k = 0, number = first_group; k < std::ssize(weights); ++number) {
@@ -211,7 +212,7 @@ Blob table_of(const std::vector<CodedWeights>& parts) {
 // bf16 has the range of f32, and its few digits cost nothing once the codes are rounded against them. At 8
 // bits a zero would gain nothing that shows.
 WeightFormat rounded_format(int64_t bits, int64_t group) {
-  return {.bits = bits, .group = group, .scale = DType::BF16, .zero = DType::BF16, .symmetric = bits == 8};
+  return {.bits = bits, .group = group, .scale = DType::BF16, .symmetric = bits == 8};
 }
 
 Blob rounded_table(const StoredMatrix& weights, const WeightFormat& format, int64_t run) {
