@@ -14,7 +14,8 @@ std::string dumped(const Json& json, int indent) {
 
 Json peak_json(const Roofline& roofline) {
   const auto tera = [](double per_ms) { return teraflops({.operations = per_ms}, 1); };
-  return {{"tflops_16_bit", tera(roofline.narrow_rate)},
+  return {{"tflops_8_bit", tera(roofline.byte_rate)},
+          {"tflops_16_bit", tera(roofline.narrow_rate)},
           {"tflops_fast_f32", tera(roofline.fast_f32_rate)},
           {"tflops_f32", tera(roofline.f32_rate)},
           {"gb_per_s", gigabytes_per_second({.bytes = roofline.bytes_per_ms}, 1)}};

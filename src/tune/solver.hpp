@@ -64,9 +64,9 @@ class Solver {
 
 /// The best that a device can do, for cost models.
 struct Roofline {
-  /// Operations in a millisecond: on the matrix units (or SIMD registers) in 16 bits, in f32 under fast math,
-  /// and in strict f32.
-  double narrow_rate = 1, fast_f32_rate = 1, f32_rate = 1;
+  /// Operations in a millisecond: on the matrix units (or SIMD registers) in 8 bits, in 16, in f32 under fast
+  /// math, and in strict f32.
+  double byte_rate = 1, narrow_rate = 1, fast_f32_rate = 1, f32_rate = 1;
   double bytes_per_ms = 1;
   double launch_ms = 0;
 

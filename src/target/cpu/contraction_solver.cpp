@@ -50,7 +50,8 @@ class ContractionSolver final : public Solver {
 /// alike with the threads, so that their number changes no choice, and so no bit of a result.
 Roofline roofline_of(const Host& host) {
   const double rate = 3e6 * 4 * static_cast<double>(host.simd.lanes * host.threads);
-  return {.narrow_rate = rate,
+  return {.byte_rate = 4 * rate,
+          .narrow_rate = rate,
           .fast_f32_rate = rate,
           .f32_rate = rate,
           .bytes_per_ms = 8e6 * host.threads,

@@ -68,7 +68,8 @@ class GpuTarget final : public Target {
 Roofline roofline_of(const GpuProperties& gpu) {
   const double share = gpu.multiprocessors / 132.0;
   const double narrow = 8e11 * share * (gpu.architecture >= 90 ? 1 : 0.5);
-  return {.narrow_rate = narrow,
+  return {.byte_rate = 2 * narrow,
+          .narrow_rate = narrow,
           .fast_f32_rate = narrow / 2,
           .f32_rate = 6e10 * share,
           .bytes_per_ms = 3e9 * share,
