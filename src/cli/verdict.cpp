@@ -10,6 +10,7 @@
 #include "cli/output.hpp"
 #include "cli/session.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/quantization.hpp"
 
 namespace ferrule::cli {
 namespace {
@@ -82,6 +83,8 @@ Trial run_trial(Session& session, const Graph& graph, const Options& options) {
     for (const Type& type : node->types()) {
       if (bit_width(type.dtype) > 8) consider(type.dtype, "the model uses it");
     }
+    if (options.compile.fast_math && node->is<Dequantize>() && node->attrs<Dequantize>().coarse)
+      consider(DType::I8, "the model's accuracy_level allows it, which --disable-fast-math forbids");
   }
   // TF32 has the ten fraction bits of f16.
   if (session.context.uses_tf32())
