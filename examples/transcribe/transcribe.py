@@ -67,12 +67,12 @@ def main() -> None:
     if f"<|{language}|>" not in settings["lang_to_id"]:
         sys.exit(f"Whisper knows no language by the code {language!r}")
     task = ["startoftranscript", language, "transcribe", "notimestamps"]
-    prompt = [tokenizer.token_to_id(f"<|{word}|>") for word in task]
+    prompt = tokenizer.encode("".join(f"<|{word}|>" for word in task), add_special_tokens=False).ids
 
     encoder = ferrule.compile(hf_hub_download(REPOSITORY, "onnx/encoder_model.onnx"))
     decoder = ferrule.Generator(hf_hub_download(REPOSITORY, "onnx/decoder_model_merged.onnx"))
     for start in range(0, len(samples), RATE * SECONDS):
-        (states,) = encoder.run({"input_features": log_mel(samples[start : start + RATE * SECONDS])[None]})
+        states = encoder.run({"input_features": log_mel(samples[start : start + RATE * SECONDS])[None]})[0]
         text = DecodeStream(skip_special_tokens=True)
         for token in ferrule.generate(
             decoder,

@@ -29,12 +29,15 @@ class Generator:
         precision: Literal["fp32", "fp16", "bf16"] | None = None,
         threads: int | None = None,
         fast_math: bool = True,
+        weights: Literal["int4", "int8"] | None = None,
+        group_size: int | None = None,
     ) -> None:
         options = _core.Options()
         _options.set_precision(options, precision)
         _options.set_threads(options, threads)
         _options.set_target(options, target)
         options.set_fast_math(int(fast_math))
+        _options.set_weights(options, weights, group_size)
         prompt_path = None if prompt_model is None else _options.encoded_path(prompt_model)
         self._native = _core.open_generator(_options.encoded_path(model), prompt_path, options)
 

@@ -40,6 +40,8 @@ ferrule_status ferrule_generator_create(const char* path, const char* prompt_pat
     ferrule_generator*& result = required(generator, "generator");
     CompileOptions settled;
     options_at(options).apply(settled);
+    if (settled.low_precision.contractions || !options_at(options).calibration_request().samples.empty())
+      fail("a generator cannot be calibrated; quantise its weights alone, or give it a quantised model");
     const ModelFiles model = onnx_files(&required(path, "path"));
     result = new ferrule_generator{std::make_shared<const Generator>(
         model, prompt_path != nullptr ? onnx_files(prompt_path) : model, settled)};
@@ -73,9 +75,7 @@ ferrule_status ferrule_generation_add_prompt(ferrule_generation* generation, con
 ferrule_status ferrule_generation_set_input(ferrule_generation* generation, const char* name,
                                             const ferrule_tensor* tensor) {
   return guarded([&] {
-    const TensorView given = view_of(required(tensor, "tensor"));
-    const Tensor own(given.dtype, {given.shape.begin(), given.shape.end()});
-    copy(view_of(expose(own)), given, nullptr, Wait::Yes);
+    const Tensor own = host_copy(view_of(required(tensor, "tensor")));
     request_of(generation).inputs.insert_or_assign(required_text(name, "name"), own);
   });
 }

@@ -120,6 +120,52 @@ def smollm2_without_cache(path):
     export_text_model(WithMask(model, use_cache=False), path, "script", is_open=True)
 
 
+class WithPast(torch.nn.Module):
+    """A causal model with its cache as plain inputs and outputs, as Optimum exports it."""
+
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids, attention_mask, position_ids, *pasts):
+        from transformers import DynamicCache
+
+        cache = DynamicCache()
+        for layer, (keys, values) in enumerate(zip(pasts[::2], pasts[1::2], strict=True)):
+            cache.update(keys, values, layer)
+        given = dict(attention_mask=attention_mask, position_ids=position_ids, past_key_values=cache)
+        logits = self.model(input_ids, use_cache=True, **given).logits
+        return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
+
+
+def decoder_with_past(name, path):
+    import transformers
+
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    config = model.config
+    key_heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+    past = torch.randn(2, key_heads, 5, config.hidden_size // config.num_attention_heads)
+    caches = [f"{layer}.{kind}" for layer in range(config.num_hidden_layers) for kind in ("key", "value")]
+    mask, new = torch.ones(2, 8, dtype=torch.int64), {0: "batch", 1: "new"}
+    mask[1, 0] = 0
+    inputs = {
+        "input_ids": (torch.randint(0, 100, (2, 3)), new),
+        "attention_mask": (mask, {0: "batch", 1: "past + new"}),
+        "position_ids": (torch.arange(5, 8).repeat(2, 1), new),
+    } | {f"past_key_values.{cache}": (past.clone(), {0: "batch", 2: "past"}) for cache in caches}
+    with torch.no_grad():
+        torch.onnx.export(
+            WithPast(model).eval(),
+            tuple(example for example, _ in inputs.values()),
+            path,
+            input_names=list(inputs),
+            output_names=["logits", *(f"present.{cache}" for cache in caches)],
+            dynamic_axes={name: axes for name, (_, axes) in inputs.items()},
+            opset_version=18,
+            dynamo=False,
+        )
+
+
 def minilm(path):
     from huggingface_hub import hf_hub_download
 
@@ -249,6 +295,8 @@ RECIPES = {
     "resnet50": partial(timm_model, "resnet50.a1_in1k", "dynamo"),
     "distilgpt2": distilgpt2,
     "smollm2-without-cache": smollm2_without_cache,
+    "distilgpt2-with-past": partial(decoder_with_past, "distilbert/distilgpt2"),
+    "smollm2-with-past": partial(decoder_with_past, "HuggingFaceTB/SmolLM2-135M-Instruct"),
     "kokoro": kokoro,
     "tiny-detector": tiny_detector,
 }

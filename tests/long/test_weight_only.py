@@ -18,7 +18,9 @@ def windows():
     """Evenly spaced through the text."""
     tokenizer = Tokenizer.from_file(hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", "tokenizer.json"))
     ids = np.int64(tokenizer.encode("\n".join(topics[name] for name in sorted(topics))).ids)
-    return [ids[None, first : first + LENGTH] for first in np.linspace(0, len(ids) - LENGTH, WINDOWS, dtype=int)]
+    return [
+        ids[None, first : first + LENGTH] for first in np.linspace(0, len(ids) - LENGTH, WINDOWS, dtype=int)
+    ]
 
 
 def perplexity(logits_of):

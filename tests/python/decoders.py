@@ -146,7 +146,9 @@ class Body:
             g.Cast(g.Sub(g.ReduceSum("attention_mask", [1]), 1), to=INT32),
             g.Cast(g.size("attention_mask", 1), to=INT32),
             *[g.value(np.cos(angles), "cos"), g.value(np.sin(angles), "sin")],
-            **dict(num_heads=HEADS, kv_num_heads=KEY_HEADS, do_rotary=1, local_window_size=self.form.window or -1),
+            **dict(
+                num_heads=HEADS, kv_num_heads=KEY_HEADS, do_rotary=1, local_window_size=self.form.window or -1
+            ),
             domain="com.microsoft",
             count=3,
         )
@@ -157,7 +159,9 @@ class Body:
         g, states = self.g, []
         for kind in ("key", "value"):
             name = f"past_key_values.{layer}.encoder.{kind}"
-            states.append(name if self.has_past else self.heads("encoder_hidden_states", name + "_", KEY_HEADS))
+            states.append(
+                name if self.has_past else self.heads("encoder_hidden_states", name + "_", KEY_HEADS)
+            )
             if not self.has_past:
                 self.outputs[present_name(name)] = states[-1]
             elif self.form.files == "merged":
@@ -166,7 +170,9 @@ class Body:
         return self.attended(self.heads(x, f"cross{layer}", HEADS), *states, g.Mul(hidden, -1e30))
 
     def graph(self, inputs=(), prefix=""):
-        ends = [helper.make_node("Identity", [value], [prefix + name]) for name, value in self.outputs.items()]
+        ends = [
+            helper.make_node("Identity", [value], [prefix + name]) for name, value in self.outputs.items()
+        ]
         return helper.make_graph(self.g.nodes + ends, "body", inputs, untyped(end.output[0] for end in ends))
 
 
@@ -195,7 +201,10 @@ def inputs_of(form, has_past):
     for layer, kind in itertools.product(range(form.layers if has_past else 0), ("key", "value")):
         ports[past_name(form, layer, kind)] = (FLOAT, ["batch", KEY_HEADS, "past", SIZE])
         if form.has_encoder:
-            ports[f"past_key_values.{layer}.encoder.{kind}"] = (FLOAT, ["batch", KEY_HEADS, "source_out", SIZE])
+            ports[f"past_key_values.{layer}.encoder.{kind}"] = (
+                FLOAT,
+                ["batch", KEY_HEADS, "source_out", SIZE],
+            )
     if form.files == "merged" and has_past:
         ports["use_cache_branch"] = (TensorProto.BOOL, [1])
     return [helper.make_tensor_value_info(name, *port) for name, port in ports.items()]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub.utils import disable_progress_bars
+from huggingface_hub.utils.tqdm import disable_progress_bars
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
@@ -52,6 +52,12 @@ def parser() -> argparse.ArgumentParser:
         group = parser.add_mutually_exclusive_group()
         for flag, meaning in meanings.items():
             group.add_argument(f"--{flag}", dest=destination, action="store_const", const=flag, help=meaning)
+    group = parser.add_mutually_exclusive_group()
+    for kind in ("int4", "int8"):
+        meaning = f"keep the weights in {kind}"
+        group.add_argument(
+            f"--{kind}-weights", dest="weights", action="store_const", const=kind, help=meaning
+        )
     add("--threads", type=int, metavar="N", help="on the CPU (all cores)")
     return parser
 
@@ -100,7 +106,7 @@ def answer(arguments: argparse.Namespace) -> None:
             f"the prompt has {len(prompt)} tokens, but the model reads at most {positions}"
         )
 
-    options = {name: getattr(arguments, name) for name in ("target", "precision", "threads")}
+    options = {name: getattr(arguments, name) for name in ("target", "precision", "weights", "threads")}
     inputs = {}
     if settings.get("is_encoder_decoder"):
         encoder = ferrule.compile(folder.encoder(file), **options)

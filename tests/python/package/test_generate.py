@@ -1,4 +1,4 @@
-"""`ferrule.generate` on tiny seeded decoders. ONNX Runtime reads each finished text in one call, with no cache."""
+"""`ferrule.generate` on tiny seeded decoders. ONNX Runtime reads each finished text with no cache."""
 
 import functools
 import itertools
@@ -75,7 +75,10 @@ def test_other_targets_and_precisions(files_of, target, precision, tolerance):
     check_greedy(generator, form, PROMPTS, tolerance=tolerance)
 
 
-@pytest.fixture(params=[pytest.param("1", marks=pytest.mark.emulator), pytest.param("0", marks=pytest.mark.gpu)], ids=["emulator", "card"])
+@pytest.fixture(
+    params=[pytest.param("1", marks=pytest.mark.emulator), pytest.param("0", marks=pytest.mark.gpu)],
+    ids=["emulator", "card"],
+)
 def on_gpu(request, monkeypatch):
     monkeypatch.setenv("FERRULE_GPU_EMULATE", request.param)
     return functools.partial(ferrule.Generator, target="gpu")
@@ -102,6 +105,14 @@ def test_the_gpu_stops_at_the_last_position_though_it_runs_ahead(files_of, on_gp
         next(tokens)
 
 
+@pytest.mark.parametrize(("weights", "tolerance"), [("int8", 0.1), ("int4", 1.5)])
+def test_weights_are_kept_in_fewer_bits(files_of, monkeypatch, capfd, weights, tolerance):
+    monkeypatch.setenv("FERRULE_TRACE_COMPILE", "1")
+    generator = ferrule.Generator(**files_of(Form()), target="cpu", weights=weights, group_size=16)
+    check_greedy(generator, Form(), PROMPTS, tolerance=tolerance)
+    assert f"packed_matmul[bits={weights[-1]}, " in "".join(capfd.readouterr())
+
+
 def test_a_path_and_an_array_will_do(files_of):
     from_path = ferrule.generate(files_of(Form())["model"], np.array(PROMPT), max_tokens=3)
     tokens = list(from_path)
@@ -112,7 +123,9 @@ def test_stop_tokens_end_each_sequence_by_itself(model):
     whole = list(zip(*ferrule.generate(model, PROMPTS, max_tokens=12), strict=True))
     stop = {whole[0][2], whole[1][5], whole[2][8]}
     expected = [list(itertools.takewhile(lambda token: token not in stop, tokens)) for tokens in whole]
-    assert list(ferrule.generate(model, PROMPTS, stop=stop)) == list(map(list, itertools.zip_longest(*expected)))
+    assert list(ferrule.generate(model, PROMPTS, stop=stop)) == list(
+        map(list, itertools.zip_longest(*expected))
+    )
     assert list(ferrule.generate(model, PROMPT, stop=whole[0][0])) == []
 
 
@@ -142,7 +155,9 @@ def test_generations_of_one_model_run_side_by_side(model):
     alone = [list(ferrule.generate(model, prompt, max_tokens=30)) for prompt in PROMPTS]
     streams = [ferrule.generate(model, prompt, max_tokens=30) for prompt in PROMPTS]
     together = [[next(stream) for _ in range(5)] for stream in streams]
-    threads = [threading.Thread(target=tokens.extend, args=[s]) for tokens, s in zip(together, streams, strict=True)]
+    threads = [
+        threading.Thread(target=tokens.extend, args=[s]) for tokens, s in zip(together, streams, strict=True)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:
@@ -154,7 +169,9 @@ def test_generations_of_one_model_run_side_by_side(model):
 def test_the_end_of_the_positions_is_a_clear_error(files_of, form):
     generator = ferrule.Generator(**files_of(form), target="cpu")
     tokens = []
-    with pytest.raises(ferrule.InputError, match=f"has reached {POSITIONS} tokens, the most that the model reads"):
+    with pytest.raises(
+        ferrule.InputError, match=f"has reached {POSITIONS} tokens, the most that the model reads"
+    ):
         tokens.extend(ferrule.generate(generator, PROMPT, max_tokens=100))
     assert len(tokens) == POSITIONS + 1 - len(PROMPT)
     with pytest.raises(ferrule.InputError, match=f"does not take prompt 1, of {POSITIONS + 1} tokens"):
@@ -215,5 +232,7 @@ def test_a_model_that_cannot_generate_says_why(files_of, tmp_path):
     forgetful = decoders.model_of(Form())
     del forgetful.graph.output[-1]
     onnx.save(forgetful, tmp_path / "forgetful.onnx")
-    with pytest.raises(ferrule.InputError, match='no "present" output for the input "past_key_values.1.value"'):
+    with pytest.raises(
+        ferrule.InputError, match='no "present" output for the input "past_key_values.1.value"'
+    ):
         ferrule.Generator(tmp_path / "forgetful.onnx")
