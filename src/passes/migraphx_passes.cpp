@@ -17,7 +17,7 @@ constexpr auto counterparts = std::to_array<std::pair<std::string_view, std::str
     {"eliminate_common_subexpression", simplify},
     {"eliminate_concat", in_plan},
     {"eliminate_contiguous", in_plan},
-    {"eliminate_data_type", "types change only under --fp16 and --bf16"},
+    {"eliminate_data_type", "types change only under the flags for precision, such as --fp16"},
     {"eliminate_dead_code", simplify},
     {"eliminate_identity", simplify},
     {"eliminate_pad", simplify},
@@ -38,7 +38,7 @@ constexpr auto counterparts = std::to_array<std::pair<std::string_view, std::str
     {"rewrite_rnn", in_import},
     {"simplify_algebra", simplify},
     {"simplify_dyn_ops", in_import},
-    {"simplify_qdq", "the pass decompose expands each quantize and dequantize"},
+    {"simplify_qdq", "the pass bytes does its work"},
     {"simplify_reshapes", simplify},
 });
 
