@@ -24,7 +24,9 @@ def quantize(model: Path, samples: Iterable[dict[str, Array]], path: Path) -> No
     """Folds batch norms first, without which it is slow. Then u8 activations and per-channel i8 weights."""
     with tempfile.TemporaryDirectory(dir=path.parent) as folder, replacing(path) as draft:
         folded = Path(folder, "folded.onnx")
-        quantization.quant_pre_process(model, folded, skip_symbolic_shape=True)
+        quantization.quant_pre_process(
+            model, folded, skip_symbolic_shape=True, save_as_external_data=True, all_tensors_to_one_file=True
+        )
         quantization.quantize_static(
             folded, draft, Reader(samples), per_channel=True, activation_type=quantization.QuantType.QUInt8
         )

@@ -35,8 +35,8 @@ struct LowPrecision {
   bool operator==(const LowPrecision&) const = default;
 };
 
-/// For each contraction of an imported graph that could take 8 bits, the operand that is no weight. Its name is
-/// the node's, made unique. One value may stand under several names.
+/// For each contraction of an imported graph that could take 8 bits, the operand that is no weight. Its name
+/// is the node's, made unique. One value may stand under several names.
 std::vector<Port> quantizable_operands(const Graph& graph);
 
 }  // namespace ferrule

@@ -48,7 +48,7 @@ std::optional<std::vector<double>> scales_for(const Blob& weights, const Channel
 
 Tensor rounded(const Blob& weights, const Channels& channels, const Tensor& scales, DType codes) {
   const Tensor values = weights.load().cast(DType::F32);
-  const Tensor result(is_float(codes) ? DType::F32 : codes, values.shape());
+  Tensor result(is_float(codes) ? DType::F32 : codes, values.shape());
   const auto quotient = [from = values.data<float>(), steps = scales.data<float>()](
                             int64_t at, int64_t channel) { return from[at] / steps[channel]; };
   if (is_float(codes)) {

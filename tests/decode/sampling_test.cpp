@@ -27,9 +27,10 @@ std::vector<double> shares_drawn(const std::vector<double>& probabilities, const
 
   Ints positions(draws);
   std::iota(positions.begin(), positions.end(), 0);
-  const Tensors inputs = {Tensor::from_integers(DType::I64, {draws, 1}, positions),
-                          Tensor::from_integers(precision.value_or(DType::F32), {vocabulary}, Ints(vocabulary)),
-                          sampling.settings()};
+  const Tensors inputs = {
+      Tensor::from_integers(DType::I64, {draws, 1}, positions),
+      Tensor::from_integers(precision.value_or(DType::F32), {vocabulary}, Ints(vocabulary)),
+      sampling.settings()};
   const Bindings sizes = {
       {candidate_count().symbol_name(), sampling.top_k > 0 ? sampling.top_k : vocabulary}};
   std::vector<double> shares(vocabulary);

@@ -56,7 +56,7 @@ TEST(Driver, SkipsDisabledPasses) {
 
 TEST(Driver, RefusesWrongPassNames) {
   Graph graph = two_identities();
-  EXPECT_TRUE(fails_with("the passes are simplify, raise", [&] { run_pass(graph, "rise"); }));
+  EXPECT_TRUE(fails_with("the passes are quantize, simplify, raise", [&] { run_pass(graph, "rise"); }));
   for (const char* name : {"rise", "decompose"}) {
     const ScopedVariable setting("FERRULE_DISABLE_PASSES", name);
     EXPECT_TRUE(fails_with(name, [&] { optimize(graph, {}); }));
@@ -72,8 +72,8 @@ TEST(Driver, TracesWhatItIsAskedTo) {
     return testing::internal::GetCapturedStderr();
   };
   EXPECT_TRUE(log_with("FERRULE_TRACE_MATCHES").starts_with("rewrite 1: drop_neutral_operand at \"first\""));
-  EXPECT_TRUE(log_with("FERRULE_TIME_PASSES").starts_with("pass simplify: "));
-  EXPECT_TRUE(log_with("FERRULE_TRACE_COMPILE").starts_with("after simplify:\ninput %x"));
+  EXPECT_TRUE(log_with("FERRULE_TIME_PASSES").starts_with("pass quantize: "));
+  EXPECT_TRUE(log_with("FERRULE_TRACE_COMPILE").starts_with("after quantize:\ninput %x"));
 }
 
 TEST(Driver, ClearsAwayFailedAttempts) {

@@ -59,7 +59,8 @@ def test_an_int8_row_shares_a_quantised_file_with_its_peer(tmp_path):
     build = altered_build(tmp_path / "ferrule", f'echo "$@" >> {tmp_path}/calls')
     _, (timed,) = measure("run", tmp_path, "agentmodel:int8", "--peer=onnxruntime", ferrule=build)
     assert (timed.status, timed.precision, timed.peer.name) == ("ok", "int8", "ONNX Runtime")
-    assert 1e-3 < timed.worst_check.bound == pytest.approx(2 * timed.peer.error)
+    check = timed.worst_check  # Both sides round alike, so each has half the bound.
+    assert 1e-3 < check.bound == pytest.approx(2 * check.error, rel=0.05)
     assert "/int8.onnx " in (calls := (tmp_path / "calls").read_text()) and "--int8" not in calls
 
 

@@ -35,8 +35,8 @@ def build_example(name, prefix, folder, *settings):
     output_of("cmake", "--build", folder)
 
 
-def test_exactly_the_header_is_exported(library):
-    header = (ROOT / "include/ferrule/ferrule.h").read_text()
+def test_exactly_the_headers_are_exported(library):
+    header = "".join(path.read_text() for path in (ROOT / "include/ferrule").glob("*.h"))
     declared = re.findall(r"^FERRULE_API [^(]*\b(ferrule_\w+)\(", header, re.MULTILINE)
     exported = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
     assert len(declared) > 50

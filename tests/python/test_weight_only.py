@@ -14,7 +14,11 @@ DEPTH, COLUMNS = 256, 136
 def nbits(draw, bits=4, group=32, zeros=False, dtype=np.float32, **attributes):
     groups = DEPTH // group
     codes = Weight(draw.codes(np.uint8, COLUMNS, groups, group * bits // 8))
-    operands = [draw.reals(3, DEPTH).astype(dtype), codes, Weight((draw.scales(COLUMNS, groups) / 2**bits).astype(dtype))]
+    operands = [
+        draw.reals(3, DEPTH).astype(dtype),
+        codes,
+        Weight((draw.scales(COLUMNS, groups) / 2**bits).astype(dtype)),
+    ]
     if zeros:
         operands.append(Weight(draw.codes(np.uint8, COLUMNS, -(-groups * bits // 8))))
     sizes = {"K": DEPTH, "N": COLUMNS, "bits": bits, "block_size": group}
@@ -33,8 +37,16 @@ def quantized_files():
     def nibbles(*shape):
         return draw.codes(np.int8, *shape, low=-8, high=7).astype(ml_dtypes.int4)
 
-    blocks = {"q": nibbles(DEPTH, COLUMNS), "scale": draw.scales(4, COLUMNS) / 16, "zero": nibbles(4, COLUMNS)}
-    rows = {"q": draw.codes(np.uint8, COLUMNS, DEPTH), "scale": draw.scales(COLUMNS) / 256, "zero": draw.codes(np.uint8, COLUMNS)}
+    blocks = {
+        "q": nibbles(DEPTH, COLUMNS),
+        "scale": draw.scales(4, COLUMNS) / 16,
+        "zero": nibbles(4, COLUMNS),
+    }
+    rows = {
+        "q": draw.codes(np.uint8, COLUMNS, DEPTH),
+        "scale": draw.scales(COLUMNS) / 256,
+        "zero": draw.codes(np.uint8, COLUMNS),
+    }
     return [
         nbits(draw),
         nbits(draw, group=16, zeros=True),
@@ -47,7 +59,16 @@ def quantized_files():
 
 
 def profile(ferrule, tmp_path, proto, *flags):
-    ferrule("perf", save(proto, tmp_path / "model.onnx"), "--cpu", "-n", 1, "--report", tmp_path / "report.json", *flags)
+    ferrule(
+        "perf",
+        save(proto, tmp_path / "model.onnx"),
+        "--cpu",
+        "-n",
+        1,
+        "--report",
+        tmp_path / "report.json",
+        *flags,
+    )
     return json.loads((tmp_path / "report.json").read_text())
 
 
@@ -65,11 +86,14 @@ def test_quantized_files_take_one_step_and_stay_packed(ferrule, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("level", "flags", "is_rounded"), [(4, [], True), (4, ["--disable-fast-math"], False), (0, [], False), (1, [], False)]
+    ("level", "flags", "is_rounded"),
+    [(4, [], True), (4, ["--disable-fast-math"], False), (0, [], False), (1, [], False)],
 )
 def test_accuracy_level_allows_rounded_activations(ferrule, tmp_path, level, flags, is_rounded):
     case = nbits(Draw(), accuracy_level=level)
-    assert ("8-bit rows" in profile(ferrule, tmp_path, case.model, *flags)["steps"][0]["detail"]) == is_rounded
+    assert (
+        "8-bit rows" in profile(ferrule, tmp_path, case.model, *flags)["steps"][0]["detail"]
+    ) == is_rounded
     verdict = ferrule("verify", tmp_path / "model.onnx", "--cpu", *flags).stdout
     assert ("accuracy_level" in verdict) == is_rounded
 

@@ -60,7 +60,7 @@ HWY_INLINE const std::byte* load_line(const std::byte* line, DType dtype, Floats
 struct Factors {
   HWY_INLINE Factors(const WeightFormat& format, const std::byte* group) {
     end = load_line(group + format.code_words() * line_bytes, format.scale, scale);
-    FERRULE_EACH(v, vectors) zero[v] = all(static_cast<float>(format.middle()));
+    for (Floats& each : zero) each = all(static_cast<float>(format.middle()));
     if (!format.symmetric) end = load_line(end, format.zero, zero);
   }
 
