@@ -289,7 +289,7 @@ double byte_count(const Problem& contraction) {
     return bytes(p->a.dtype, p->a.shape) + weights + bytes(p->a.dtype, p->result_shape());
   }
   const ConvProblem& p = *conv_in(contraction);
-  return bytes(p.x.dtype, p.x.shape) + bytes(p.w.dtype, p.w.shape) + bytes(p.y.dtype, p.y.shape);
+  return bytes(p.x.dtype, p.x.shape) + bytes(p.w.dtype, p.w.shape) + bytes(p.x.dtype, p.y.shape);
 }
 
 std::string to_string(const Problem& problem) {
