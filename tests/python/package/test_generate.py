@@ -105,12 +105,15 @@ def test_the_gpu_stops_at_the_last_position_though_it_runs_ahead(files_of, on_gp
         next(tokens)
 
 
-@pytest.mark.parametrize(("weights", "tolerance"), [("int8", 0.1), ("int4", 1.5)])
-def test_weights_are_kept_in_fewer_bits(files_of, monkeypatch, capfd, weights, tolerance):
-    monkeypatch.setenv("FERRULE_TRACE_COMPILE", "1")
-    generator = ferrule.Generator(**files_of(Form()), target="cpu", weights=weights, group_size=16)
-    check_greedy(generator, Form(), PROMPTS, tolerance=tolerance)
-    assert f"packed_matmul[bits={weights[-1]}, " in "".join(capfd.readouterr())
+def test_weights_are_rounded_as_a_program_rounds_them(files_of, model):
+    options = {"target": "cpu", "fast_math": False, "weights": "int4", "group_size": 16}
+    generator = ferrule.Generator(**files_of(Form()), **options)
+    tokens = list(ferrule.generate(generator, PROMPT, max_tokens=20))
+    assert tokens != list(ferrule.generate(model, PROMPT, max_tokens=20))
+    ids = np.array([PROMPT + tokens[:-1]])
+    inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "position_ids": [range(ids.size)]}
+    logits = ferrule.compile(decoders.model_of(Form(), has_past=False), **options).run(inputs)[0]
+    assert tokens == list(logits[0, len(PROMPT) - 1 :].argmax(axis=1))
 
 
 def test_a_path_and_an_array_will_do(files_of):
