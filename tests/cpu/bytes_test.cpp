@@ -54,6 +54,13 @@ TEST(Bytes, OpenRowsAndScalesOfTheRun) {
   expect_matches_reference(text, {.solver = "gemm_bytes", .tolerance = 1e-3});
 }
 
+TEST(Bytes, SignedImagesWithChannelsFirstAreCopiedForThem) {
+  expect_matches_reference(R"(
+    input %x: i8[8, 4, 4, 2]
+    output y = conv(transpose[[0, 2, 3, 1]](%x), i8[2, 3, 1, 4]{random 1 in [-128, 127]}))",
+                           {.solver = "ConvImplicitGemmBytes", .tolerance = 0});
+}
+
 TEST(Bytes, RegionsOrderAndWrapThem) {
   expect_matches_reference(R"(
     input %x: i8[2, 9, 9, 37]

@@ -81,6 +81,8 @@ Refusal int8_refusal(const ConvProblem& conv) {
     return "without VNNI its sums saturate";
   if (conv.direction != Direction::Forward || conv.epilogue.body.size() != 2)
     return "needs a plain forward sum";
+  // Packed while weights load side by side, their sums for each channel depend on what the memory held.
+  if (conv.w.is_constant) return "it packs 8-bit weights wrongly";
   // A sum passes through f32 on its way out, and a product is at most 2^14.
   if (!known_le(product({conv.w.shape.begin() + 1, conv.w.shape.end()}), 1024))
     return "a sum of more than 1024 terms could be rounded";
