@@ -24,7 +24,7 @@ def verdicts(folders, target):
     try:
         result = subprocess.run(
             command,
-            env=command_environment() | env,
+            env=command_environment() | env | {"MALLOC_PERTURB_": "85"},  # Fresh memory is not zeros.
             capture_output=True,
             text=True,
             timeout=60 + 10 * len(folders),

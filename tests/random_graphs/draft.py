@@ -24,6 +24,8 @@ EXACT = STEPS | {
     "Tile", "Transpose", "Trilu", "Unsqueeze", "Where",
 }  # fmt: skip
 RESULT_TYPES = {"ArgMax": I64, "Shape": I64, "IsNaN": BOOL} | dict.fromkeys(COMPARISONS, BOOL)
+# The operand whose type the result has, if it is not the first.
+TYPED_BY = {"DequantizeLinear": 1, "If": 1, "QuantizeLinear": 2, "Where": 1}
 MOST_ELEMENTS = 20_000
 SIZES = [1, 1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 33]
 
@@ -123,7 +125,7 @@ class Draft:
     def op(self, op, *operands, **attributes):
         """Adds a node. A list stands for an i64 constant, and a number for one of its neighbours' type."""
         values = [x for x in (*operands, *attributes.values()) if isinstance(x, Value)]
-        dtype = values[op in ("If", "Where")].dtype
+        dtype = values[TYPED_BY.get(op, 0)].dtype
         operands = [
             x
             if x is None or isinstance(x, Value)

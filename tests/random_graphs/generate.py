@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import helper, numpy_helper
 
-from tests.random_graphs import layers  # noqa: F401  It adds its motifs.
+from tests.random_graphs import layers, quantized  # noqa: F401  They add their motifs.
 from tests.random_graphs.draft import BOOL, I32, I64, Draft, Unfit, Value, precision
 from tests.random_graphs.motifs import MOTIFS
 

@@ -279,3 +279,19 @@ def LSTM(x, w, r, bias, lengths, direction, hidden_size):
             c[way, row] = Sigmoid(kept) * c[way, row] + Sigmoid(entering) * np.tanh(candidate)
             y[t, way, row] = h[way, row] = Sigmoid(leaving) * np.tanh(c[way, row])
     return y, h, c
+
+
+def along(x, factors, axis, block_size=0):
+    if block_size:
+        return np.repeat(factors, block_size, axis).take(range(x.shape[axis]), axis)
+    return factors.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim)) if factors.ndim else factors
+
+
+def QuantizeLinear(x, scale, zero, axis=1):
+    codes = np.rint(x / along(x, scale, axis)) + along(x, zero, axis)
+    return np.clip(codes, np.iinfo(zero.dtype).min, np.iinfo(zero.dtype).max)
+
+
+def DequantizeLinear(x, scale, zero=None, axis=1, block_size=0):
+    offset = 0 if zero is None else along(x, zero, axis, block_size)
+    return (x.astype(float) - offset) * along(x, scale, axis, block_size)
