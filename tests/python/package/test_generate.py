@@ -236,6 +236,6 @@ def test_a_model_that_cannot_generate_says_why(files_of, tmp_path):
     del forgetful.graph.output[-1]
     onnx.save(forgetful, tmp_path / "forgetful.onnx")
     with pytest.raises(
-        ferrule.InputError, match='no "present" output for the input "past_key_values.1.value"'
+        ferrule.InputError, match=r'no "present" output for the input "past_key_values.1.value"'
     ):
         ferrule.Generator(tmp_path / "forgetful.onnx")
