@@ -79,10 +79,13 @@ Trial run_trial(Session& session, const Graph& graph, const Options& options) {
   for (const std::optional<DType> asked : {options.compile.precision, low.contractions, low.weights})
     consider(asked.value_or(DType::F32), "the flags ask for it");
   for (const Node* node : graph.sorted()) {
-    // The reference quantises as the model does.
+    // The reference quantises as the model does. But a computed value near a tie may round the other way,
+    // and that moves more values in each later layer.
     for (const Type& type : node->types()) {
       if (bit_width(type.dtype) > 8) consider(type.dtype, "the model uses it");
     }
+    if (node->is<Quantize>() && !node->input(0).node().inputs().empty())
+      consider(DType::I8, "the model rounds what it computes");
     if (options.compile.fast_math && node->is<Dequantize>() && node->attrs<Dequantize>().coarse)
       consider(DType::I8, "the model's accuracy_level allows it, which --disable-fast-math forbids");
   }

@@ -178,3 +178,12 @@ def test_gguf_formats(ferrule, tmp_path, target):
 )
 def test_refusals(ferrule, tmp_path, case, message):
     assert message in refusal(ferrule, save(case.model, tmp_path / "model.onnx"))
+
+
+@pytest.mark.parametrize(
+    ("operand", "tolerance"), [("x", "0.001\n"), ("computed", "0.05 (the default is that of i8")]
+)
+def test_verify_allows_for_a_computed_value_on_a_tie(ferrule, tmp_path, operand, tolerance):
+    text = f"g (float[64] x) => (uint8[64] y) {{ computed = Exp(x)  y = QuantizeLinear({operand}, scale) }}"
+    path = save(model(text, scale=np.float32(0.02)), tmp_path / "model.onnx")
+    assert f"Tolerance: rms {tolerance}" in ferrule("verify", path, "--cpu").stdout
