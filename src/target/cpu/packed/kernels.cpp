@@ -62,6 +62,7 @@ struct Factors {
     end = load_line(group + format.code_words() * line_bytes, format.scale, scale);
     for (Floats& each : zero) each = all(static_cast<float>(format.middle()));
     if (!format.symmetric) end = load_line(end, format.zero, zero);
+    if constexpr (panel_width % 4 != 0) end += (group - end) & 3;
   }
 
   Floats scale[vectors], zero[vectors];

@@ -4,7 +4,7 @@
 // `Simd::panel_width` columns, and its groups follow one another in one stream. A group is
 //
 //   code_words() lines of a 32-bit word for each column, a line of scales, and a line of zeros unless
-//   symmetric.
+//   symmetric, padded to a whole word.
 //
 // Byte j of a word has the word's code j. At 4 bits that is in its low half, and code j + 4 in its high half.
 #pragma once

@@ -32,7 +32,7 @@ struct Layout {
   int64_t groups, columns;
 
   int64_t panels() const { return divide_up(columns, simd.panel_width); }
-  int64_t group_bytes() const { return simd.panel_width * format.packed_bytes(); }
+  int64_t group_bytes() const { return round_up(simd.panel_width * format.packed_bytes(), 4); }
   int64_t start(int64_t panel, int64_t group = 0) const { return (panel * groups + group) * group_bytes(); }
   int64_t used(int64_t panel) const { return std::min(simd.panel_width, columns - panel * simd.panel_width); }
 
