@@ -1,11 +1,15 @@
 #include "base/parallel.hpp"
 
+#include <immintrin.h>
+
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <climits>
 #include <cstdlib>
 #include <exception>
 #include <mutex>
+#include <thread>
 
 #include "base/cpu_quota.hpp"
 #include "base/team.hpp"
@@ -41,6 +45,28 @@ class EarliestFailure {
   std::exception_ptr failure_;
 };
 
+/// Keeps a team's early members awake until the last has finished. OpenMP would, but it stops spinning once
+/// the process has more threads than cores, and it counts the idle teams of all threads that ever ran a loop.
+/// Then each step of a model would start by waking its team.
+class FinishLine {
+ public:
+  void cross(int members) {
+    constexpr auto patience = std::chrono::microseconds(200);
+    if (++arrived_ == members) return;
+    const auto end = std::chrono::steady_clock::now() + patience;
+    for (int turn = 1; arrived_ != members; ++turn) {
+      _mm_pause();
+      if (turn % 128 != 0) continue;
+      if (std::chrono::steady_clock::now() > end) return;
+      // A late member may be waiting for this very core.
+      std::this_thread::yield();
+    }
+  }
+
+ private:
+  alignas(64) std::atomic<int> arrived_ = 0;
+};
+
 }  // namespace
 
 int thread_count() { return is_in_team() ? 1 : team_size(); }
@@ -62,9 +88,11 @@ void parallel_for(int64_t count, int64_t grain, const std::function<void(int64_t
   const int64_t parts = std::min<int64_t>(thread_count(), count / std::max<int64_t>(grain, 1));
   if (parts <= 1) return body(0, count);
   EarliestFailure failure;
+  FinishLine finish;
   run_team([&](int member, int members) {
     for (int64_t part = member; part < parts; part += members)
       failure.guard(part, [&] { body(count * part / parts, count * (part + 1) / parts); });
+    finish.cross(members);
   });
   failure.rethrow();
 }
