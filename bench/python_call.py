@@ -1,4 +1,4 @@
-"""What a call from Python adds to one from C, on a model that does next to nothing.
+"""What a call from Python adds to one from C, on a model of ten nodes that do next to nothing.
 
 Usage: PYTHONPATH=build/python python -m bench.python_call
 """
@@ -35,9 +35,10 @@ def c_library(folder: Path) -> ctypes.CDLL:
 def sides(library: ctypes.CDLL, input_count: int) -> dict[str, Callable[[], Any]]:
     """Each makes RUNS runs."""
     names = [f"x{n}" for n in range(input_count)]
+    chain = " ".join(f"h{n + 1} = {op}(h{n})" for n, op in enumerate(["Neg", "Abs", "Sqrt", "Tanh"] * 2))
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 18]>
         g ({", ".join(f"float[{LENGTH}] {name}" for name in names)}) => (float[{LENGTH}] y)
-        {{ sum = Sum({", ".join(names)})  y = Relu(sum) }}""").SerializeToString()
+        {{ h0 = Sum({", ".join(names)})  {chain}  y = Relu(h8) }}""").SerializeToString()
     data = np.ones(LENGTH, np.float32)
     inputs = dict.fromkeys(names, data)
     program, session = ferrule.compile(model, target="cpu"), onnxruntime.InferenceSession(model)

@@ -13,6 +13,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from subprocess import PIPE, STDOUT
+from typing import NamedTuple
 
 from bench.harness import base_parser
 
@@ -29,22 +31,33 @@ print(time.perf_counter() - start)
 """
 
 
-def output_of(*words: object) -> str:
-    environment = os.environ | {"FERRULE_DISABLE_CACHE": "1"}
-    done = subprocess.run(list(map(str, words)), env=environment, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(done.stderr)
-    return done.stdout + done.stderr
+class Start(NamedTuple):
+    seconds: float
+    peak_mb: float
+    kernels: int = 0
+    search_ms: float = 0
 
 
-def first_result(*words: object) -> tuple[float, int, float]:
-    """Seconds, kernels compiled, and milliseconds spent on timing candidates."""
+def output_of(*words: object) -> tuple[str, float]:
+    """With the process's peak memory in MB."""
+    environment = os.environ | {"FERRULE_DISABLE_CACHE": "1", "ORT_DISABLE_TELEMETRY": "1"}
+    with subprocess.Popen(
+        list(map(str, words)), env=environment, stdout=PIPE, stderr=STDOUT, text=True
+    ) as child:
+        assert child.stdout
+        output, (_, status, usage) = child.stdout.read(), os.wait4(child.pid, 0)
+    if status != 0:
+        sys.exit(output)
+    return output, usage.ru_maxrss * 1024 / 1e6
+
+
+def first_result(*words: object) -> Start:
     start = time.perf_counter()
-    log = output_of(*words, "--log-level", "debug")
+    log, peak_mb = output_of(*words, "--log-level", "debug")
     seconds = time.perf_counter() - start
     stages = {name: float(ms) for name, ms in re.findall(r"(start device|search) ([\d.]+)ms", log)}
     kernels = sum(map(int, re.findall(r"(\d+) kernels compiled", log)))
-    return seconds - stages["start device"] / 1000, kernels, stages["search"]
+    return Start(seconds - stages["start device"] / 1000, peak_mb, kernels, stages["search"])
 
 
 def main() -> int:
@@ -55,7 +68,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=7)
     options = parser.parse_args()
     flags = [f"--{options.target}", f"--threads={options.threads}", *["--fp16"] * options.fp16]
-    rows: dict[str, list[tuple[float, int, float]]] = {
+    rows: dict[str, list[Start]] = {
         "Saved program": [],
         "ONNX file": [],
         "ONNX Runtime": [],
@@ -66,14 +79,14 @@ def main() -> int:
         for _ in range(options.rounds):
             rows["Saved program"].append(first_result(options.ferrule, "run", saved))
             rows["ONNX file"].append(first_result(options.ferrule, "run", options.model, *flags))
-            peer = output_of(sys.executable, "-c", PEER, options.model, options.threads)
-            rows["ONNX Runtime"].append((float(peer.split()[0]), 0, 0))
+            peer, peak_mb = output_of(sys.executable, "-c", PEER, options.model, options.threads)
+            rows["ONNX Runtime"].append(Start(float(peer.split()[-1]), peak_mb))
         print(f"The saved program has {saved.stat().st_size / 1e6:.0f} MB.\n")
-    print("| From | Median s | Longest s | Kernels compiled | Search ms |\n|---|---|---|---|---|")
+    print("| From | Median s | Longest s | Peak MB | Kernels compiled | Search ms |\n" + "|---" * 6 + "|")
     for name, samples in rows.items():
-        seconds, kernels, search_ms = zip(*samples, strict=True)
+        seconds, peaks, kernels, search_ms = zip(*samples, strict=True)
         times = f"{statistics.median(seconds):.3f} | {max(seconds):.3f}"
-        print(f"| {name} | {times} | {max(kernels)} | {max(search_ms):g} |")
+        print(f"| {name} | {times} | {max(peaks):.0f} | {max(kernels)} | {max(search_ms):g} |")
     return 0
 
 
