@@ -237,7 +237,9 @@ def test_a_lost_node_holds_no_one_up(cluster, tmp_path):
     worker, placement = ray.get(there(lambda: (_store.Worker.here(), _store.placement())).remote())
     cluster.remove_node(node, allow_graceful=False)
     store = ray.remote(_store.Store).options(max_restarts=-1, max_task_retries=-1, **placement).remote("")
+    ray.get(store.__ray_ready__.remote(), timeout=180)
     lost = store.fetch.remote(file, worker)
+    ray.wait([lost], timeout=2)  # Calls keep no order, and a later one would find the program compiled.
     found = store.fetch.remote(file, dataclasses.replace(worker, node=cluster.head_node.node_id))
     assert ray.get(found, timeout=180).load(worker.device).run({"x": [2]})[0].tolist() == [-2]
     with pytest.raises(ray.exceptions.RayError):
