@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ferrule
+from tests.python.conftest import ROOT
 from tests.python.onnx_models import model, random
 from tests.python.saved_quantization import saved_quantization
 
@@ -23,6 +24,15 @@ def test_the_keywords_reach_the_program(tmp_path):
     ferrule.compile(DENSE, target="cpu", calibration=samples(), **options).save(tmp_path / "saved")
     saved = saved_quantization((tmp_path / "saved").read_bytes())
     assert (saved.contractions, saved.weights, saved.group_size, saved.ranges) == (1, 2, 64, {"y": (-2, 5)})
+
+
+def test_a_calibration_of_format_1_still_applies():
+    """y = x @ diag(1, -2) in int8, for x up to 2.55; and z = sqrt(40,000 x) in fp16, kept from overflow."""
+    program = ferrule.load(ROOT / "tests/model/format1/calibrated.ferrule", target="cpu")
+    y, z = program.run({"x": [[1.004, 4]]})
+    np.testing.assert_allclose(y, [[1, -5.1]], rtol=1e-3)
+    np.testing.assert_allclose(z, [[200.4, 400]], rtol=1e-3)
+    assert program.wide_nodes == ("large", "z")
 
 
 def test_generated_data_comes_with_a_warning(capfd):
