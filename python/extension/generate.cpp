@@ -7,24 +7,11 @@
 
 #include "module.hpp"
 #include "options.hpp"
+#include "owner.hpp"
 #include "view.hpp"
 
 namespace ferrule::python {
 namespace {
-
-/// Freeing may wait for the GPU, so other threads run meanwhile.
-template <class Handle, void (*release)(Handle*)>
-struct Owner {
-  Owner() = default;
-  Owner(const Owner&) = delete;
-  ~Owner() {
-    Call scope;
-    release(handle);
-    scope.finish(FERRULE_OK);
-  }
-
-  Handle* handle = nullptr;
-};
 
 using Generator = Owner<ferrule_generator, ferrule_generator_free>;
 using Generation = Owner<ferrule_generation, ferrule_generation_free>;

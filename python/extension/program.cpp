@@ -7,22 +7,13 @@
 
 #include "module.hpp"
 #include "options.hpp"
+#include "owner.hpp"
 #include "view.hpp"
 
 namespace ferrule::python {
 namespace {
 
-struct Program {
-  Program() = default;
-  Program(const Program&) = delete;
-  ~Program() {
-    Call scope;
-    ferrule_program_free(handle);
-    scope.finish(FERRULE_OK);
-  }
-
-  ferrule_program* handle = nullptr;
-};
+using Program = Owner<ferrule_program, ferrule_program_free>;
 
 template <class... Values>
 auto setter(ferrule_status (*set)(ferrule_options*, Values...)) {

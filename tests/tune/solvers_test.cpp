@@ -6,6 +6,7 @@
 #include <set>
 
 #include "api/compile.hpp"
+#include "on_target.hpp"
 #include "problems.hpp"
 #include "support/dice.hpp"
 #include "tune/trial.hpp"
@@ -32,16 +33,8 @@ Geometry random_geometry(Dice& dice) {
   return g;
 }
 
-class Solvers : public testing::TestWithParam<TargetKind> {
+class Solvers : public OnTarget {
  protected:
-  void SetUp() override {
-    try {
-      target_ = open_target(GetParam(), 2);
-    } catch (const InputError& missing) {
-      GTEST_SKIP() << missing.what();
-    }
-  }
-
   /// Each of the emulator's kernels takes a run of the host compiler.
   static bool is_slow() { return GetParam() == TargetKind::Emulated; }
 
@@ -70,8 +63,6 @@ class Solvers : public testing::TestWithParam<TargetKind> {
     }
     return names;
   }
-
-  std::shared_ptr<Target> target_;
 };
 
 TEST_P(Solvers, RandomConvolutions) {

@@ -7,6 +7,7 @@
 
 #include "api/compile.hpp"
 #include "fuse/fuse.hpp"
+#include "on_target.hpp"
 #include "ops/text.hpp"
 #include "passes/pipeline.hpp"
 #include "problems.hpp"
@@ -21,16 +22,8 @@ struct Attempt {
   std::string configuration = {};
 };
 
-class Streamed : public testing::TestWithParam<TargetKind> {
+class Streamed : public OnTarget {
  protected:
-  void SetUp() override {
-    try {
-      target_ = open_target(GetParam(), 2);
-    } catch (const InputError& missing) {
-      GTEST_SKIP() << missing.what();
-    }
-  }
-
   const Solver& named(std::string_view name) const {
     return **std::ranges::find(target_->solvers(), name, &Solver::name);
   }
@@ -50,8 +43,6 @@ class Streamed : public testing::TestWithParam<TargetKind> {
           << to_string(problem);
     }
   }
-
-  std::shared_ptr<Target> target_;
 };
 
 Problem floats(int64_t rows, int64_t depth, int64_t columns, DType dtype) {

@@ -7,6 +7,7 @@
 
 #include "api/compile.hpp"
 #include "fuse/fuse.hpp"
+#include "on_target.hpp"
 #include "ops/text.hpp"
 #include "problems.hpp"
 #include "support/dice.hpp"
@@ -15,14 +16,11 @@
 namespace ferrule {
 namespace {
 
-class Wgmma : public testing::TestWithParam<TargetKind> {
+class Wgmma : public OnTarget {
  protected:
   void SetUp() override {
-    try {
-      target_ = open_target(GetParam(), 2);
-    } catch (const InputError& missing) {
-      GTEST_SKIP() << missing.what();
-    }
+    OnTarget::SetUp();
+    if (IsSkipped()) return;
     if (std::ranges::count(target_->solvers(), "wgmma", &Solver::name) == 0) GTEST_SKIP() << "needs sm_90";
   }
 
@@ -48,8 +46,6 @@ class Wgmma : public testing::TestWithParam<TargetKind> {
   }
 
   Plan plan_of(std::string_view text) const { return fuse(parse_graph(text), *target_, true); }
-
-  std::shared_ptr<Target> target_;
 };
 
 Problem layer(const Geometry& geometry, DType dtype = DType::F16) {

@@ -7,8 +7,10 @@ namespace ferrule::device {
 
 /// Weights lie in tiles of 16 columns, and a tile is one run of chunks along the depth. A chunk has
 ///
-///   values   [vector][lane][16 bytes]. Lane 4 g + t has columns g and g + 8, at depths 4 t to 4 t + 3 of
-///   each 16 scales   [g][group][column g, column g + 8] zeros    the same
+///   values   [vector][lane][16 bytes]. Lane 4 g + t has columns g and g + 8, at depths 4 t to 4 t + 3
+///            of each 16
+///   scales   [g][group][column g, column g + 8]
+///   zeros    the same
 ///
 /// A lane's values come in pairs of neighbouring depths, in the order in which `mma` takes them. A word has
 /// the first of each of its pairs in its low half and the second in its high half, so one mask picks a pair.

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "target/cuda/emit/source.hpp"
+#include "target/cuda/solvers/operator_solver.hpp"
 #include "target/cuda/solvers/own_launch.hpp"
 #include "target/cuda/solvers/solvers.hpp"
 
@@ -106,15 +107,13 @@ class CachedAttentionKernel final : public Kernel {
   std::shared_ptr<const Function> function_;
 };
 
-class CachedAttentionSolver final : public Solver {
+class CachedAttentionSolver final : public OperatorSolver<CachedAttention, CachedAttentionKernel> {
  public:
-  explicit CachedAttentionSolver(Gpu& gpu) : gpu_(gpu) {}
-
-  std::string_view name() const override { return CachedAttention::kind.name; }
+  using OperatorSolver::OperatorSolver;
 
   std::optional<std::string> refusal(const Problem& problem) const override {
+    if (auto reason = OperatorSolver::refusal(problem)) return reason;
     const auto* plain = problem.as<PlainProblem>();
-    if (plain == nullptr || plain->op.as<CachedAttention>() == nullptr) return "another operator";
     const Type& heads = plain->inputs[0];
     if (widened(heads.dtype) != DType::F32 || is_storage_type(heads.dtype)) return "not f32 or 16 bits";
     if (!is_static({heads.shape[1], heads.shape[2], plain->inputs[1].shape[1]})) return "needs static heads";
@@ -124,13 +123,6 @@ class CachedAttentionSolver final : public Solver {
       return "needs a head that the lanes of a warp can hold";
     return std::nullopt;
   }
-
-  std::unique_ptr<Kernel> build(const Problem& problem, const std::string&) const override {
-    return std::make_unique<CachedAttentionKernel>(gpu_, *problem.as<PlainProblem>());
-  }
-
- private:
-  Gpu& gpu_;
 };
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace ferrule::cuda {
 
 /// Takes the plain problems of one operator, whose name it bears, with `ItsKernel(gpu, problem)`.
 template <class Attributes, class ItsKernel>
-class OperatorSolver final : public Solver {
+class OperatorSolver : public Solver {
  public:
   explicit OperatorSolver(Gpu& gpu) : gpu_(gpu) {}
 
