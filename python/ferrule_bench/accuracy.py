@@ -57,11 +57,13 @@ def judge(
     return Check(name, reference, worst, error, bounds[worst], other_error, passed)
 
 
-def fixed_bounds(is_strict: bool, expected: Outputs, other: Outputs, is_8_bit: bool = False) -> list[float]:
+def fixed_bounds(
+    is_strict: bool, expected: Outputs, other: Outputs, is_quantized: bool = False
+) -> list[float]:
     """For when the peer's error is not known. An output that depends little on the input is held closer."""
     if is_strict:
         return [FP32_BOUND] * len(expected)
-    most, share = (EIGHT_BIT_BOUND, 1 / 2) if is_8_bit else (FP16_BOUND, 1 / 4)
+    most, share = (EIGHT_BIT_BOUND, 1 / 2) if is_quantized else (FP16_BOUND, 1 / 4)
     return [max(FP32_BOUND, min(most, apart * share)) for apart in map(rms_error, expected, other)]
 
 
@@ -70,5 +72,5 @@ def judge_by_samples(case: Case, outputs: Outputs, is_strict: bool) -> Check:
     assert case.network and case.prepared
     stored = Prepared.load(case.prepared).samples
     taken, expected, other = sample(outputs, case.network.has_open_batch), stored["timed"], stored["other"]
-    bounds = fixed_bounds(is_strict, list(expected), list(other), case.is_8_bit)
+    bounds = fixed_bounds(is_strict, list(expected), list(other), case.is_quantized)
     return judge("timed inputs", "stored samples", list(taken), list(expected), list(other), bounds)

@@ -13,7 +13,7 @@ from ferrule_bench.generate import Array, Input, InputSet
 from ferrule_bench.machine import Machine, python_command
 from ferrule_bench.prepared import Prepared
 from ferrule_bench.timing import iterations_for
-from ferrule_bench.zoo import EIGHT_BITS, Network, Row
+from ferrule_bench.zoo import QUANTIZED, Network, Row
 
 IN_FP16 = ("--fp16", "--narrow-io")
 CALIBRATION_ITEMS = 4
@@ -41,8 +41,12 @@ class Case:
         return self.model.suffix == ".pb"
 
     @property
-    def is_8_bit(self) -> bool:
-        return self.precision in EIGHT_BITS
+    def is_quantized(self) -> bool:
+        return self.precision in QUANTIZED
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.is_quantized and self.precision != "int4"
 
     @property
     def timed_model(self) -> Path:
@@ -53,16 +57,16 @@ class Case:
         return self.model.with_name("samples")
 
     def on(self, target: str, peer: str | None = None) -> "Case":
-        """Settles how an 8-bit row gets there. A peer that runs quantised files shares one with Ferrule."""
-        if not self.is_8_bit:
+        """Settles how a quantised row gets there. A peer that runs such files shares one with Ferrule."""
+        if not self.is_quantized:
             return self
         assert self.network
         if self.precision == "int8" and peer in ("onnxruntime", "openvino") and not self.is_tensorflow:
             return dataclasses.replace(self, quantized=self.model.with_name("int8.onnx"))
         rest = IN_FP16 if target == "gpu" and not self.network.is_stored_in_fp16 else ()
-        return dataclasses.replace(
-            self, flags=(f"--{self.precision}", "--calibration", str(self.samples), *rest)
-        )
+        calibrated = (f"--{self.precision}", "--calibration", str(self.samples))
+        flags = calibrated if self.is_calibrated else ("--int4-weights",)
+        return dataclasses.replace(self, flags=(*self.flags, *flags, *rest))
 
     @property
     def input_sets(self) -> list[InputSet]:
@@ -113,9 +117,18 @@ class Store:
         network = row.network
         model = self.work / network.name / ("model.pb" if network.exporter == "tensorflow" else "model.onnx")
         flags = IN_FP16 if row.precision == "fp16" and not network.is_stored_in_fp16 else ()
+        in_place = ("--cache-in-place",) if network.pasts else ()
         prepared = self.prepared / f"{network.name}.npz"
         return Case(
-            row.name, model, network.inputs, row.batch, row.precision, flags, row.note, network, prepared
+            row.name,
+            model,
+            network.inputs,
+            row.batch,
+            row.precision,
+            flags + in_place,
+            row.note,
+            network,
+            prepared,
         )
 
     def prepare(self, case: Case, machine: Machine) -> Path:
@@ -142,7 +155,7 @@ class Store:
                 prepared.write_model(case.model)
                 case.model.with_name("int8.onnx").unlink(missing_ok=True)
                 stamp.write_text(digest)
-            if case.is_8_bit:
+            if case.is_calibrated:
                 write_samples(case)
             if case.quantized and not case.quantized.exists():
                 words, variables = python_command("quantize")

@@ -163,14 +163,14 @@ class Trial:
         expected = self.peer.job.references(input_set)
         # For padded inputs the wrong answer that matters is the one that ignores the mask. That is no
         # further off than 8 bits are.
-        tests_mask = input_set == "padded" and self.case.network and not self.case.is_8_bit
+        tests_mask = input_set == "padded" and self.case.network and not self.case.is_quantized
         other = self.peer.job.references("timed" if tests_mask else "other")
         if self.method.tolerance and not self.case.network:
             bounds = [self.method.tolerance] * len(expected)
         elif self.peer_errors and not is_strict:
             bounds = [bound_from(error) for error in self.peer_errors[input_set]]
         else:
-            bounds = fixed_bounds(is_strict, expected, other, self.case.is_8_bit)
+            bounds = fixed_bounds(is_strict, expected, other, self.case.is_quantized)
         return judge(name, self.peer.name, outputs, expected, other, bounds)
 
     def check_untimed_runs(self) -> None:

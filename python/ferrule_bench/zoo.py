@@ -28,17 +28,21 @@ class Network:
     def has_open_batch(self) -> bool:
         return self.inputs[0].shape[0] == BATCH
 
+    @property
+    def pasts(self) -> list[str]:
+        return [spec.name for spec in self.inputs if spec.name.startswith("past")]
+
 
 @dataclass(frozen=True)
 class Row:
     name: str
     network: Network
     batch: int
-    precision: Literal["fp32", "fp16", "int8", "fp8"] = "fp32"
+    precision: Literal["fp32", "fp16", "int8", "fp8", "int4"] = "fp32"
     note: str = ""
 
 
-EIGHT_BITS: dict[str, Literal["int8", "fp8"]] = {"int8": "int8", "fp8": "fp8"}
+QUANTIZED: dict[str, Literal["int8", "fp8", "int4"]] = {"int8": "int8", "fp8": "fp8", "int4": "int4"}
 
 
 def images(side: int) -> tuple[Input]:
@@ -79,10 +83,14 @@ def word_model(cell: str) -> Network:
 
 
 def llama(name: str, length: int, past: int, gflop: float, **size: int) -> Network:
-    inputs = [tokens((1, length), 32_000), Input("positions", (length,), "int64", "positions", past)]
+    ids, positions = ("input_ids", "cache_position") if past else ("ids", "positions")
+    inputs = [
+        Input(ids, (1, length), "int64", "ids", 32_000),
+        Input(positions, (length,), "int64", "positions", past),
+    ]
     cache = (1, size["kv_heads"], past, size["width"] // size["heads"])
     for layer in range(size["layers"] if past else 0):
-        inputs += [Input(f"past.{layer}.{part}", cache) for part in ("key", "value")]
+        inputs += [Input(f"past_key_values.{layer}.{part}", cache) for part in ("key", "value")]
     return Network(name, "llama.Llama", tuple(inputs), gflop, size, "dynamo", is_stored_in_fp16=True)
 
 
@@ -149,7 +157,7 @@ TABLE = [
     Row("distilgpt2_fp16", DISTILGPT2, 16, "fp16"),
     Row("yolov5s", Network("yolov5s", "yolo.YoloV5s", images(640), 16.4), 1),
     Row("tinyllama", llama("tinyllama", 256, 0, 535, **TINY_LLAMA), 1, "fp16"),
-    Row("tinyllama-decode", llama("tinyllama-decode", 1, 511, 2.2, **TINY_LLAMA), 1, "fp16"),
+    Row("tinyllama-decode", llama("tinyllama-with-past", 1, 511, 2.2, **TINY_LLAMA), 1, "fp16"),
     Row("vicuna-fastchat", llama("llama-7b", 256, 0, 3417, **LLAMA_7B), 1, "fp16"),
     Row("whisper-tiny-encoder", WHISPER_ENCODER, 1),
     Row("whisper-tiny-decoder", WHISPER_DECODER, 1),
@@ -163,12 +171,13 @@ TINY_BERT = dict(hidden_size=64, num_hidden_layers=1, num_attention_heads=2, int
 TOY_LLAMA = dict(width=64, hidden=128, layers=2, heads=4, kv_heads=2)
 OPEN_BERT = bert("bert-base-open", 128, 22.3, has_open_length=True)
 FOR_DEVELOPERS = [
+    Row("vicuna-decode", llama("llama-7b-with-past", 1, 511, 13.5, **LLAMA_7B), 1, "fp16"),
     Row("bert-base-open_1_fp16", OPEN_BERT, 1, "fp16"),
     Row("bert-base-open_16_fp16", OPEN_BERT, 16, "fp16"),
     Row("toy-resnet_fp16", torchvision("resnet18", 64, 0.3), 2, "fp16"),
     Row("toy-bert", bert("toy-bert", 16, 0.001, config=TINY_BERT, has_open_length=True), 3),
     Row("toy-bert-tf", bert("tf-toy-bert", 16, 0.001, "int32", config=TINY_BERT, exporter="tensorflow"), 2),
-    Row("toy-llama-decode", llama("toy-llama-decode", 1, 7, 0.004, **TOY_LLAMA), 1, "fp16"),
+    Row("toy-llama-decode", llama("toy-llama-with-past", 1, 7, 0.004, **TOY_LLAMA), 1, "fp16"),
 ]
 
 ROWS = {row.name: row for row in TABLE + ACCURACY_ONLY + FOR_DEVELOPERS}
@@ -203,8 +212,8 @@ def rows_called(name: str) -> list[Row]:
     if name in ROWS:
         return [ROWS[name]]
     plain, _, precision = name.rpartition(":")
-    if precision in EIGHT_BITS:
-        bits = EIGHT_BITS[precision]
+    if precision in QUANTIZED:
+        bits = QUANTIZED[precision]
         return [
             dataclasses.replace(row, name=f"{row.name}:{bits}", precision=bits) for row in rows_called(plain)
         ]

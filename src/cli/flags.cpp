@@ -193,14 +193,16 @@ FlagGroup model_flags(Options& o) {
 }
 
 FlagGroup graph_flags(Options& o) {
-  return {"Graph",
-          {{"-t,--trim", "N", "Drop the last N instructions", integer(o.trim, {.min = 0})},
-           {"-s,--trim-size", "N", "Keep only the N instructions before the cut",
-            integer(o.trim_size, {.min = 0})},
-           {"--replace-literals", "", "Turn the constants into inputs", set(o.replaces_literals)},
-           {"-O,--optimize", "", "Simplify after loading",
-            [&o](const Words&) { o.passes.emplace_back("simplify"); }},
-           {"-p,--apply-pass", "PASS...", "Run these passes after loading", append(o.passes)}}};
+  return {
+      "Graph",
+      {{"-t,--trim", "N", "Drop the last N instructions", integer(o.trim, {.min = 0})},
+       {"-s,--trim-size", "N", "Keep only the N instructions before the cut",
+        integer(o.trim_size, {.min = 0})},
+       {"--replace-literals", "", "Turn the constants into inputs", set(o.replaces_literals)},
+       {"--cache-in-place", "", "Run a decoder on one token as generation does", set(o.has_cache_in_place)},
+       {"-O,--optimize", "", "Simplify after loading",
+        [&o](const Words&) { o.passes.emplace_back("simplify"); }},
+       {"-p,--apply-pass", "PASS...", "Run these passes after loading", append(o.passes)}}};
 }
 
 FlagGroup listing_flags(Options& o) {

@@ -11,6 +11,7 @@
 #include "base/npy.hpp"
 #include "base/stopwatch.hpp"
 #include "cli/builtin_model.hpp"
+#include "cli/cache_in_place.hpp"
 #include "cli/excerpt.hpp"
 #include "cli/graph_edits.hpp"
 #include "cli/saved_argument.hpp"
@@ -216,6 +217,7 @@ LoadedModel load_model(const Options& options) {
   const bool edits = options.edits_graph();
   if (options.saves_program()) check_saving(options, edits);
   LoadedModel model = import_with_flags(options);
+  if (options.has_cache_in_place) model = with_cache_in_place(model, options);
   if (trims) model.graph = trimmed(model.graph, options.trim, options.trim_size);
   if (options.replaces_literals) model.graph = with_constants_as_inputs(model.graph, model.given);
   if (edits) model.whole = nullptr;

@@ -38,6 +38,7 @@ struct Options {
   int64_t trim = 0;
   int64_t trim_size = 0;
   bool replaces_literals = false;
+  bool has_cache_in_place = false;
   std::vector<std::string> passes;
   /// Show the graph or the plan, in this form.
   bool text = false;
@@ -85,7 +86,8 @@ struct Options {
   std::vector<std::string> log_files;
 
   bool edits_graph() const {
-    return trim > 0 || trim_size > 0 || replaces_literals || skips_unknown_operators || !passes.empty();
+    return trim > 0 || trim_size > 0 || replaces_literals || has_cache_in_place || skips_unknown_operators ||
+           !passes.empty();
   }
   bool saves_program() const { return can_save && !text && !output_file.empty(); }
 };

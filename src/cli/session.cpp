@@ -42,6 +42,7 @@ Session::Session(Graph graph, const Tensors& graph_inputs, const Options& option
 
 Session::Session(std::shared_ptr<const Program> compiled, const Tensors& graph_inputs, const Options& options)
     : program(std::move(compiled)), context(program), offload_copy(options.offload_copy) {
+  if (options.has_cache_in_place) context.write_outputs_over_namesakes();
   set_inputs(graph_inputs);
   // Only a run can bind the steps whose sizes the data decides.
   has_unread_run_ = program->plan().has_control();

@@ -10,7 +10,9 @@
 namespace ferrule::decode {
 namespace {
 
-constexpr std::string_view scores_output = "scores", token_input = "token";
+void add_inputs(Graph& graph, const std::vector<Signature::Entry>& inputs, Exported::Call& call) {
+  for (const auto& [name, type] : inputs) call.inputs[name] = graph.add_input(name, type);
+}
 
 /// The last row of `x`, as [1, columns]. It is taken before the product with the vocabulary, which would
 /// otherwise be the largest of a prompt's.
@@ -61,7 +63,9 @@ Graph with_choice(const Graph& source, Sampling::Form form, Dim count) {
   });
   const Value longer = b.add(length, b.dim_value(count));
   graph.add_output(std::string(SequenceState::name),
-                   b.concat({choose_token(b, results[0], form, seed, longer), longer, seed}, 0));
+                   b.concat({choose_token(b, b.reshape(results[0], {results[0].dim(-1)}), form, seed, longer),
+                             longer, seed},
+                            0));
   for (size_t i = 1; i < results.size(); ++i) graph.add_output(source.outputs()[i].name, results[i]);
   return graph;
 }
@@ -69,6 +73,38 @@ Graph with_choice(const Graph& source, Sampling::Form form, Dim count) {
 }  // namespace
 
 Dim prompt_length() { return Dim::symbol("prompt length"); }
+
+Graph step_in_place(const Exported& model, const std::vector<Signature::Entry>& extras,
+                    const std::vector<Signature::Entry>& caches, std::vector<Guard>& limits) {
+  Graph graph;
+  Builder b(graph);
+  Exported::Call call = {graph.add_input(std::string(token_input), {DType::I64, {1}}), past_length()};
+  std::vector<Signature::Entry> pasts = caches;
+  for (auto& [name, type] : pasts) std::ranges::replace(type.shape, cache_capacity(), past_length());
+  add_inputs(graph, extras, call);
+  add_inputs(graph, pasts, call);
+  const Exported::Results results = model.inline_call(b, call);
+  graph.add_output("logits", results.logits);
+
+  for (const auto& [name, type] : pasts) {
+    const Value past = call.inputs.at(name), present = results.present_for(name);
+    Dims longer = type.shape;
+    std::ranges::replace(longer, past_length(), past_length() + 1);
+    if (longer == type.shape && (!present || is_placeholder(present, past))) continue;
+    if (longer == type.shape || !present || present.shape() != longer) {
+      fail(
+          "{}: the present for {} must be its past with one more token; a state of another kind is not "
+          "supported",
+          model.name(), quote(name));
+    }
+    graph.add_output(name, b.cast(present, type.dtype));
+  }
+  try {
+    return with_caches_in_place(std::move(graph), limits);
+  } catch (const InputError& error) {
+    fail("{}: {}", model.name(), error.what());
+  }
+}
 
 Decoder::Decoder(const Exported& prompt_model, const Exported& step_model) {
   const std::vector<onnx::DeclaredInput> pasts = step_model.pasts();
@@ -88,16 +124,12 @@ Decoder::Decoder(const Exported& prompt_model, const Exported& step_model) {
   import_step(step_model);
 }
 
-void Decoder::add_extras(Graph& graph, Exported::Call& call) const {
-  for (const auto& [name, type] : extras_.inputs) call.inputs[name] = graph.add_input(name, type);
-}
-
 void Decoder::import_prompt(const Exported& model, const std::vector<onnx::DeclaredInput>& pasts) {
   Builder b(prompt_);
   Exported::Call call = {prompt_.add_input(std::string(prompt_input), {DType::I64, {prompt_length()}})};
-  add_extras(prompt_, call);
+  add_inputs(prompt_, extras_.inputs, call);
   const Exported::Results results = model.inline_call(b, call);
-  prompt_.add_output(std::string(scores_output), scores_of(b, results.logits));
+  prompt_.add_output("scores", scores_of(b, results.logits));
   for (const onnx::DeclaredInput& past : pasts) {
     const Value found = results.present_for(past.name);
     if (!found) fail("{}: it has no \"present\" output for the input {}", model.name(), quote(past.name));
@@ -122,40 +154,13 @@ void Decoder::import_prompt(const Exported& model, const std::vector<onnx::Decla
 }
 
 void Decoder::import_step(const Exported& model) {
-  Graph graph;
-  Builder b(graph);
-  Exported::Call call = {graph.add_input(std::string(token_input), {DType::I64, {1}}), past_length()};
-  add_extras(graph, call);
-  const auto filled = std::span(prompt_.outputs()).subspan(1);
-  for (const auto& [name, cache] : filled) {
-    Type type = cache.type();
-    std::ranges::replace(type.shape, cache_capacity(), past_length());
-    call.inputs[name] = graph.add_input(name, type);
-  }
-  const Exported::Results results = model.inline_call(b, call);
-  if (results.logits.dim(-1) != vocabulary())
-    fail("{}: it has {} tokens, but the prompt's model has {}", model.name(),
-         to_string(results.logits.dim(-1)), vocabulary());
-  graph.add_output(std::string(scores_output), scores_of(b, results.logits));
-
-  for (const auto& [name, cache] : filled) {
-    const Value past = call.inputs.at(name), present = results.present_for(name);
-    Dims longer = past.shape();
-    std::ranges::replace(longer, past_length(), past_length() + 1);
-    if (longer == past.shape() && (!present || is_placeholder(present, past))) continue;
-    if (longer == past.shape() || !present || present.shape() != longer) {
-      fail(
-          "{}: the present for {} must be its past with one more token; a state of another kind is not "
-          "supported",
-          model.name(), quote(name));
-    }
-    graph.add_output(name, b.cast(present, past.dtype()));
-  }
-  try {
-    step_ = with_caches_in_place(std::move(graph), limits_);
-  } catch (const InputError& error) {
-    fail("{}: {}", model.name(), error.what());
-  }
+  std::vector<Signature::Entry> caches;
+  for (const auto& [name, cache] : std::span(prompt_.outputs()).subspan(1))
+    caches.push_back({name, cache.type()});
+  step_ = step_in_place(model, extras_.inputs, caches, limits_);
+  if (const Dim tokens = step_.outputs()[0].value.type().size(); tokens != vocabulary())
+    fail("{}: it has {} tokens, but the prompt's model has {}", model.name(), to_string(tokens),
+         vocabulary());
 }
 
 Graph Decoder::prompt_graph(Sampling::Form form) const { return with_choice(prompt_, form, prompt_length()); }

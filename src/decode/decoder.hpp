@@ -24,6 +24,12 @@ struct SequenceState {
 inline constexpr std::string_view prompt_input = "prompt";
 Dim prompt_length();
 
+/// The graph that reads one token of one sequence. It takes `token_input`, `length_input`, the `extras` and
+/// the `caches`, and gives the logits and then each cache that grows. Guards on `past_length` go to `limits`.
+Graph step_in_place(const Exported& model, const std::vector<Signature::Entry>& extras,
+                    const std::vector<Signature::Entry>& caches, std::vector<Guard>& limits);
+inline constexpr std::string_view token_input = "token";
+
 class Decoder {
  public:
   /// The two may be one file. What is wrong with either is said now.
@@ -43,7 +49,6 @@ class Decoder {
  private:
   void import_prompt(const Exported& model, const std::vector<onnx::DeclaredInput>& pasts);
   void import_step(const Exported& model);
-  void add_extras(Graph& graph, Exported::Call& call) const;
 
   Signature extras_;
   std::vector<Guard> limits_;

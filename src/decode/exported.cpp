@@ -7,8 +7,6 @@
 namespace ferrule::decode {
 namespace {
 
-enum class Role { Tokens, Mask, Positions, CacheBranch, KeptLogits, Past, Extra };
-
 /// "past_key_values.0.key" and "present.0.key" both give ".0.key".
 std::optional<std::string_view> after_prefix(std::string_view name, std::string_view prefix) {
   constexpr std::string_view longer = "_key_values";
@@ -16,6 +14,8 @@ std::optional<std::string_view> after_prefix(std::string_view name, std::string_
   name.remove_prefix(prefix.size());
   return name.starts_with(longer) ? name.substr(longer.size()) : name;
 }
+
+}  // namespace
 
 Role role_of(std::string_view name) {
   if (name == "input_ids") return Role::Tokens;
@@ -25,8 +25,6 @@ Role role_of(std::string_view name) {
   if (name == "num_logits_to_keep" || name == "logits_to_keep") return Role::KeptLogits;
   return after_prefix(name, "past") ? Role::Past : Role::Extra;
 }
-
-}  // namespace
 
 Exported::Exported(ModelFiles files)
     : files_(std::move(files)), inputs_(onnx::read_inputs(files_, {.open_dims = {.min = 1}})) {

@@ -6,6 +6,10 @@
 
 namespace ferrule::decode {
 
+enum class Role { Tokens, Mask, Positions, CacheBranch, KeptLogits, Past, Extra };
+
+Role role_of(std::string_view name);
+
 /// One file of an exported decoder, for one sequence.
 class Exported {
  public:

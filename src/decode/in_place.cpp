@@ -50,16 +50,22 @@ void return_new_tokens(Graph& graph) {
   graph.set_outputs(std::move(outputs));
 }
 
-/// Slices of one projection join again only in the rank in which they were cut, and then need no copy.
+/// Slices of one projection join again only along the axis on which they were cut, and then need no copy.
 Value in_one_row(Builder& b, Values parts, DType dtype) {
   Value first = parts[0];
   while (first.producer<Reshape>()) first = first.node().input(0);
   Dims shape(first.producer<Slice>() ? first.rank() : 2, 1);
+  const auto axis =
+      std::ranges::find_if(first.shape(), [](Dim size) { return size != 1; }) - first.shape().begin();
+  const bool is_by_heads = first.producer<Slice>() && axis < first.rank() - 1 &&
+                           first.dim(axis) * parts[0].dim(-1) == first.type().size();
+  const int64_t along = is_by_heads ? axis : std::ssize(shape) - 1;
+  const Dim inner = is_by_heads ? parts[0].dim(-1) : 1;
   for (Value& part : parts) {
-    shape.back() = part.type().size();
+    shape.back() = inner, shape[along] = floor_div(part.type().size(), inner);
     part = b.reshape(b.cast(part, dtype), shape);
   }
-  return b.concat(parts, std::ssize(shape) - 1);
+  return b.concat(parts, along);
 }
 
 class CachePlacer {

@@ -40,10 +40,14 @@ const Node* of_halves(Value x) {
 
 bool is_half_of(Value half, Value whole, int which) {
   const Node* slice = half.producer<Slice>();
-  return slice != nullptr && bare(slice->input(0)) == whole &&
-         half.type().size() * 2 == whole.type().size() &&
-         slice->attrs<Slice>().starts.back() == which * half.dim(-1) &&
-         slice->attrs<Slice>().steps.back() == 1;
+  if (slice == nullptr || half.type().size() * 2 != whole.type().size()) return false;
+  Slice cut = slice->attrs<Slice>();
+  cut.starts.back() = cut.starts.back() - which * half.dim(-1), cut.sizes.back() = whole.dim(-1);
+  if (bare(slice->input(0)) == whole) return cut.starts.back() == 0 && cut.steps.back() == 1;
+  // Where the heads were cut from one projection, so were their halves.
+  const Node* heads = whole.producer<Slice>();
+  return heads != nullptr && heads->input(0) == slice->input(0) && cut.steps.back() == 1 &&
+         heads->op().key() == Op(cut).key();
 }
 
 Value turns_of(Builder& b, Values rows) {

@@ -55,8 +55,19 @@ void Context::set_inputs(const Tensors& inputs) {
       resources_->queue->upload(place.address(), inputs[i].data(), inputs[i].bytes());
     }
   }
+  if (writes_over_namesakes_) place_outputs_over_namesakes();
   frame_->prepare_first_segment();
   has_inputs_ = true;
+}
+
+void Context::place_outputs_over_namesakes() {
+  const Signature& signature = program_->signature();
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    const auto input =
+        std::ranges::find(signature.inputs, signature.outputs[i].name, &Signature::Entry::name);
+    if (input != signature.inputs.end() && input->type == signature.outputs[i].type)
+      frame_->output(i).destination = frame_->input(input - signature.inputs.begin()).address();
+  }
 }
 
 void Context::enter(const Bindings& sizes) {

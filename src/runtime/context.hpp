@@ -19,6 +19,10 @@ class Context {
   Queue& queue() const;
   bool has_control() const { return has_control_; }
 
+  /// From the next `set_inputs` on, an output lies where the input of its name and type does. That is for a
+  /// graph that is made to allow it, such as a decoder's with its caches in place.
+  void write_outputs_over_namesakes() { writes_over_namesakes_ = true; }
+
   /// All four stages below. The tensors follow the signature's order.
   Tensors run(const Tensors& inputs);
 
@@ -72,6 +76,7 @@ class Context {
  private:
   Frame& ready() const;
   void enter(const Bindings& sizes);
+  void place_outputs_over_namesakes();
   bool has_sizes_of(std::span<const Borrowed> inputs) const;
   void note_output_shapes();
   bool is_on_device(const Borrowed& tensor) const;
@@ -83,7 +88,7 @@ class Context {
   std::unique_ptr<Frame> frame_;
   /// On the host, steps read the caller's tensors where they are.
   Tensors borrowed_;
-  bool has_inputs_ = false;
+  bool has_inputs_ = false, writes_over_namesakes_ = false;
   bool is_host_, has_control_;
   /// Those for which `set_sizes` has entered the frame, if nothing else has since.
   std::optional<std::vector<Shape>> input_shapes_;

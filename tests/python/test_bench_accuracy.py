@@ -31,7 +31,7 @@ def test_the_bound_is_twice_pytorchs_error_unless_that_computed_in_fp32():
 def test_without_pytorch_the_bound_stays_well_inside_another_answer():
     expected, other = [np.ones(4)] * 3, [np.zeros(4), np.full(4, 0.996), np.ones(4)]
     assert fixed_bounds(False, expected, other) == pytest.approx([FP16_BOUND, 0.001, FP32_BOUND])
-    assert fixed_bounds(False, expected, other, is_8_bit=True)[:2] == pytest.approx([0.05, 0.002])
+    assert fixed_bounds(False, expected, other, is_quantized=True)[:2] == pytest.approx([0.05, 0.002])
     assert fixed_bounds(True, expected, other) == [FP32_BOUND] * 3
 
 

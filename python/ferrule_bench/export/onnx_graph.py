@@ -54,13 +54,17 @@ def make_weights_constant(graph: onnx.GraphProto, first: int, model: nn.Module, 
 def export(network: Network, model: nn.Module, arguments: list[Tensor], prepared: Prepared) -> None:
     inputs = [spec.name for spec in network.inputs]
     outputs = [f"output_{number}" for number in range(len(prepared.samples["timed"]))]
+    if network.pasts:
+        outputs = ["logits", *(name.replace("past_key_values", "present") for name in network.pasts)]
     axes = {0: "batch", 1: "length"} if network.has_open_length else {0: "batch"}
     options: dict[str, Any] = {"input_names": inputs, "output_names": outputs, "opset_version": 18}
     if network.exporter == "script":
         open_axes = dict.fromkeys(inputs + outputs, axes) if network.has_open_batch else None
         exported = by_script(model, arguments, dynamic_axes=open_axes, **options)
     else:
-        open_shapes = [axes] * len(inputs) if network.has_open_batch else None
+        open_shapes: list[Any] | None = [axes] * len(inputs) if network.has_open_batch else None
+        if network.pasts:
+            open_shapes = [None, None, ({2: torch.export.Dim("past")},) * len(network.pasts)]
         exported = by_dynamo(model, arguments, dynamic_shapes=open_shapes, verbose=False, **options)
     graph = exported.graph
     make_weights_constant(graph, len(inputs), model, prepared)

@@ -58,7 +58,7 @@ class Peer(ABC):
 
     def _differences(self, device: str) -> str:
         """For the name of a peer that runs the file as it is, where that is not what Ferrule does."""
-        is_wider = "--fp16" in self.case.flags or (self.case.is_8_bit and not self.case.quantized)
+        is_wider = "--fp16" in self.case.flags or (self.case.is_quantized and not self.case.quantized)
         return (" on the CPU" if device == "cpu" != self.job.target else "") + (
             " in fp32" if is_wider else ""
         )

@@ -25,7 +25,7 @@ PEERS = {
 
 
 def usual_peer(case: Case, target: str) -> str:
-    if case.network and (target == "gpu" or case.precision in ("fp16", "fp8")):
+    if case.network and (target == "gpu" or case.precision in ("fp16", "fp8", "int4")):
         return "pytorch"
     return "tensorflow" if case.is_tensorflow else "onnxruntime"
 

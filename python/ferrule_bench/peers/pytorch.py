@@ -12,7 +12,7 @@ from ferrule_bench.files import locked
 from ferrule_bench.generate import Array, InputSet
 from ferrule_bench.metric import rms_error
 from ferrule_bench.networks import loading
-from ferrule_bench.networks.eight_bits import RoundOperands
+from ferrule_bench.networks.rounding import RoundOperands
 from ferrule_bench.networks.llama import CacheInPlace, Llama
 from ferrule_bench.peers.peer import Job, Peer
 from ferrule_bench.prepared import Prepared
@@ -59,9 +59,9 @@ class Engine(Peer):
         return arguments if self.case.precision == "fp32" else loading.narrowed(arguments)
 
     def own_errors(self) -> dict[InputSet, list[float]]:
-        """For 8 bits they are simulated, and what is timed is fp16."""
+        """For a quantised row they are simulated, and what is timed is fp16."""
         simulated = {}
-        for input_set in self.case.input_sets if self.case.is_8_bit else []:
+        for input_set in self.case.input_sets if self.case.is_quantized else []:
             with RoundOperands(self.case.precision):
                 simulated[input_set] = self._reference(self.case.generate(input_set))
         loading.allow_tf32(True)
@@ -110,4 +110,4 @@ class Engine(Peer):
         if self.device == "cuda":
             number = torch.backends.cudnn.version()
             versions["cuDNN"] = f"{number // 10_000}.{number // 100 % 100}.{number % 100}"
-        return "torch.compile" + (" in fp16" if self.case.is_8_bit else ""), versions
+        return "torch.compile" + (" in fp16" if self.case.is_quantized else ""), versions
