@@ -50,13 +50,14 @@ Value to_depth(Builder& b, Value x, const Dims& pad_before, const Dims& blocks, 
 }
 
 /// A strided convolution of a few channels -> one of stride 1 over blocks of pixels. In 16-bit values, 7x7 on
-/// 3 channels padded to 8 takes 392 products for a result, and 4x4 on 12 padded to 16 takes 256.
+/// 3 channels padded to 16 takes 784 products for a result, and 4x4 on 12 padded to 16 takes 256.
 std::optional<Value> space_to_depth(Builder& b, const Node& node, int alignment) {
   const Value x = node.input(0);
   const Value weights = node.input(1);
   const Window& window = node.attrs<Conv>().window;
   const int rank = window.rank();
-  if (!has_plain_weights(node) || window.dilations != Ints(rank, 1)) return std::nullopt;
+  if (!has_plain_weights(node) || window.dilations != Ints(rank, 1) || window.strides == Ints(rank, 1))
+    return std::nullopt;
 
   Dims taps;
   Dims blocks;
@@ -67,7 +68,8 @@ std::optional<Value> space_to_depth(Builder& b, const Node& node, int alignment)
   }
   const int64_t channels = weights.dim(-1).value();
   const int64_t old_taps = product(Dims(weights.shape().begin() + 1, weights.shape().end() - 1)).value();
-  const int64_t old_products = old_taps * aligned(channels, x.dtype(), alignment);
+  // One instruction sums over two aligned vectors, however few channels a tap has.
+  const int64_t old_products = old_taps * aligned(channels, x.dtype(), 2 * alignment);
   const int64_t depth = aligned(channels * element_count(window.strides), x.dtype(), alignment);
   if (byte_size(x.dtype(), channels) >= alignment || product(taps).value() * depth >= old_products)
     return std::nullopt;

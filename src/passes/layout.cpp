@@ -15,6 +15,14 @@ bool wants_channels_last(const Node& node) {
   return node.is<Conv>() || node.is<ConvTranspose>() || node.is<WindowReduce>();
 }
 
+/// The transpose by which a channels-last image comes to a group norm. Its order is worth keeping too.
+bool leads_to_group_norm(const Node& node) {
+  const auto* transpose = node.op().as<Transpose>();
+  return transpose != nullptr && transpose->perm.size() > 3 &&
+         transpose->perm[1] == std::ssize(transpose->perm) - 2 &&
+         std::ranges::any_of(node.output().users(), &Node::is<Normalize>);
+}
+
 /// `transpose(stored, perm)`.
 struct Placed {
   Value stored;
@@ -121,7 +129,8 @@ class LayoutCarrier {
     if (node.is<Reshape>()) return carry_reshape(node);
     if (const auto* transpose = node.op().as<Transpose>()) {
       const Placed x = placed_[node.input(0)];
-      placed_[node.output()] = {x.stored, permuted(x.perm, transpose->perm), x.anchored};
+      placed_[node.output()] = {x.stored, permuted(x.perm, transpose->perm),
+                                x.anchored || leads_to_group_norm(node)};
       return true;
     }
     if (node.is<Gather>() && (node.inputs().size() != 2 || node.input(1).rank() != 1)) return false;
@@ -156,7 +165,8 @@ class LayoutCarrier {
 
 void carry_layouts(Rewriter& rewriter) {
   const std::vector<const Node*> nodes = rewriter.graph().sorted();
-  const auto first = std::ranges::find_if(nodes, [](const Node* node) { return wants_channels_last(*node); });
+  const auto first = std::ranges::find_if(
+      nodes, [](const Node* node) { return wants_channels_last(*node) || leads_to_group_norm(*node); });
   if (first == nodes.end() || !rewriter.admit("carry_layouts", **first)) return;
   rewriter.run({{"keep_axes_of_group_norm", Reshape::kind, Accuracy::Rounding, keep_axes_of_group_norm}});
   rewriter.graph() = LayoutCarrier(rewriter.graph()).take();

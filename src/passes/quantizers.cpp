@@ -50,11 +50,54 @@ bool gains_from_rounding(const Node& node) {
 
 bool only_reorders(const Node& node) { return node.is<Reshape>() || node.is<Transpose>(); }
 
+/// The convolution of which `x` is only a reordered, scaled and shifted copy, or else null.
+const Node* convolution_behind(Value x, const std::vector<bool>& is_constant) {
+  while (!x.producer<Conv>()) {
+    Values operands = x.node().inputs();
+    std::erase_if(operands, [&](Value operand) { return is_constant[operand.node().id()]; });
+    const bool is_affine = only_reorders(x.node()) || applied(x, Fn::Add) || applied(x, Fn::Sub) ||
+                           applied(x, Fn::Mul) || applied(x, Fn::Div);
+    if (!is_affine || operands.size() != 1 || !operands[0].has_one_user()) return nullptr;
+    x = operands[0];
+  }
+  return &x.node();
+}
+
+/// Of two convolutions that are added, only the later takes the sum into its epilogue. These are the results
+/// of the earlier ones, which are stored.
+std::vector<Port> shortcuts(const Graph& graph, const std::vector<NamedContraction>& contractions) {
+  const std::vector<bool> is_constant = constant_nodes(graph);
+  std::unordered_map<const Node*, std::string> names;
+  for (const auto& [name, node] : contractions) {
+    if (gains_from_rounding(*node)) names.emplace(node, name);
+  }
+  std::vector<Port> found;
+  std::vector<int> depths(graph.node_limit());
+  for (const Node* node : graph.sorted()) {
+    int& depth = depths[node->id()];
+    for (const Value input : node->inputs()) depth = std::max(depth, depths[input.node().id()]);
+    depth += node->is<Conv>() ? 1 : 0;
+    if (!node->is<Elementwise>() || !applied(node->output(), Fn::Add)) continue;
+    const auto [earlier, later] =
+        std::ranges::minmax(node->inputs(), {}, [&](Value x) { return depths[x.node().id()]; });
+    const auto name = names.find(convolution_behind(earlier, is_constant));
+    if (name != names.end() && earlier.has_one_user() &&
+        names.contains(convolution_behind(later, is_constant)))
+      found.push_back({name->second + "#result", earlier});
+  }
+  return found;
+}
+
 class Quantizer {
  public:
   Quantizer(const Graph& source, const Calibration& calibration, DType type)
       : graph_(with_guards_of(source)), b_(graph_), type_(type), made_(source), residual_ranges_(source) {
-    for (const auto& [name, node] : quantizable_contractions(source)) {
+    const std::vector<NamedContraction> contractions = quantizable_contractions(source);
+    for (const auto& [name, x] : shortcuts(source, contractions)) {
+      if (calibration.ranges.contains(name) && !is_float(type))
+        residual_ranges_[x] = calibration.ranges.at(name);
+    }
+    for (const auto& [name, node] : contractions) {
       const auto range = calibration.ranges.find(name);
       if (range == calibration.ranges.end() || !gains_from_rounding(*node)) continue;
       ranges_.emplace(node, range->second);
@@ -112,8 +155,9 @@ class Quantizer {
 }  // namespace
 
 std::vector<Port> quantizable_operands(const Graph& graph) {
-  std::vector<Port> operands;
-  for (const auto& [name, node] : quantizable_contractions(graph)) operands.push_back({name, node->input(0)});
+  const std::vector<NamedContraction> contractions = quantizable_contractions(graph);
+  std::vector<Port> operands = shortcuts(graph, contractions);
+  for (const auto& [name, node] : contractions) operands.push_back({name, node->input(0)});
   return operands;
 }
 

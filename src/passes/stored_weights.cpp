@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/float_types.hpp"
 #include "base/storage_types.hpp"
 #include "ops/quantization.hpp"
 #include "passes/match.hpp"
@@ -10,13 +11,11 @@
 namespace ferrule {
 namespace {
 
-bool is_usual_float(DType dtype) { return widened(dtype) == DType::F32 && !is_storage_type(dtype); }
-
 /// A product of 8-bit activations belongs to the integer units, and is none of these.
 bool multiplies_floats(const Node& matmul) {
   const Value x = matmul.input(0), weights = matmul.input(1);
   return weights.rank() == 2 && is_static(weights.shape()) && weights.type().size() != 0 &&
-         is_usual_float(x.dtype()) && !viewed(x).producer<Dequantize>();
+         is_activation_type(x.dtype()) && !viewed(x).producer<Dequantize>();
 }
 
 /// Where the element at `(k, column)` of a matrix comes from.
@@ -70,9 +69,10 @@ std::optional<CodedWeights> coded_part(Value weights) {
   const auto operand = [&](size_t i) { return trace.behind(dequantize->input(i)).stored(); };
   const bool has_zeros = dequantize->inputs().size() == 3;
   const auto codes = operand(0), scales = operand(1), zeros = has_zeros ? operand(2) : std::nullopt;
-  if (!codes || !holds_codes(*codes) || !scales || !is_usual_float(scales->dtype)) return std::nullopt;
+  if (!codes || !holds_codes(*codes) || !scales || !is_activation_type(scales->dtype)) return std::nullopt;
   const bool is_signed = is_signed_integer(codes->dtype);
-  if (has_zeros && !(zeros && (zeros->dtype == codes->dtype || (!is_signed && is_usual_float(zeros->dtype)))))
+  if (has_zeros &&
+      !(zeros && (zeros->dtype == codes->dtype || (!is_signed && is_activation_type(zeros->dtype)))))
     return std::nullopt;
 
   int64_t run = scales->run;
