@@ -11,7 +11,7 @@
 #include "base/settings.hpp"
 #include "fuse/homes.hpp"
 #include "fuse/lowering.hpp"
-#include "fuse/separable.hpp"
+#include "fuse/neighbours.hpp"
 #include "fuse/solver_steps.hpp"
 #include "fuse/views.hpp"
 #include "ops/cached_attention.hpp"
@@ -71,7 +71,7 @@ class Fuser {
       tasks.push_back(homes_.moved(std::move(task)).value());
     }
     std::ranges::reverse(tasks);
-    if (fuses_pointwise_) join_separable_convolutions(tasks, results, target_);
+    if (fuses_pointwise_) join_neighbours(tasks, results, target_);
     return build_plan(graph_, std::move(tasks), results);
   }
 

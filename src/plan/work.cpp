@@ -108,7 +108,7 @@ class Counter {
       : plan_(plan), step_(step), sizes_(sizes) {}
 
   Work count(const Problem& problem) && {
-    std::visit([&](const auto& work) { add(work); }, problem.work);
+    add(problem);
     if (is_contraction(problem)) work_.operations = operation_count(problem);
     for (const auto& [buffer, count] : read_) work_.bytes += bytes(buffer, count);
     if (written_.empty()) {
@@ -127,6 +127,10 @@ class Counter {
   }
 
   void read(int slot, double count) { read_[step_.inputs[slot]] += count; }
+
+  void add(const Problem& problem) {
+    std::visit([&](const auto& work) { add(work); }, problem.work);
+  }
 
   void add(const Region& region) {
     Dims space = region.outer;
@@ -197,16 +201,22 @@ class Counter {
   void add(const GatedProblem& gated) { add(gated.product); }
   void add(const PreparedConvProblem& prepared) { add(prepared.conv); }
 
-  void add(const SeparableProblem& pair) {
-    read(0, elements_read(pair.depthwise.x));
-    read(1, elements_read(pair.depthwise.w));
-    read(pair.slot_of(1), elements_read(pair.pointwise.w));
-    Region epilogue = pair.pointwise.epilogue;
-    for (Instruction& load : epilogue.body)
-      load.slot = load.code == Code::Load ? pair.slot_of(load.slot) : load.slot;
-    add(epilogue);
-    work_.contracted = pair.pointwise.x.dtype;
-    work_.operations = operation_count({pair.depthwise}) + operation_count({pair.pointwise});
+  void add(const PreparedProductProblem& prepared) {
+    add(*prepared.product);
+    work_.operations = operation_count(*prepared.product);
+  }
+
+  void add(const ConvPair& pair) {
+    const bool stores_both = step_.outputs.size() == 2;
+    read(0, elements_read(pair.first.x));
+    read(1, elements_read(pair.first.w));
+    read(pair.slot_of(1), elements_read(pair.second.w));
+    if (stores_both) add(pair.first.epilogue);
+    Region last = pair.second_epilogue();
+    last.body.back().slot = stores_both ? 1 : 0;
+    add(last);
+    work_.contracted = pair.second.x.dtype;
+    work_.operations = operation_count({pair.first}) + operation_count({pair.second});
   }
 
   void add(const AttentionProblem& problem) {

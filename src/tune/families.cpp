@@ -23,6 +23,7 @@ constexpr std::array table = std::to_array<ConvSolverEntry>({
     {12, "ConvImplicitGemmWgmma", Family::ImplicitGemm},
     {13, "ConvDirectLines", Family::Direct},
     {14, "ConvImplicitGemmBytes", Family::ImplicitGemm},
+    {15, "ConvDirectSliding", Family::Direct},
 });
 
 }  // namespace

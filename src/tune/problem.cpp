@@ -39,6 +39,10 @@ std::string describe(const ConvProblem& p) {
                          describe(p.y), to_string(p.epilogue));
 }
 
+std::string describe(const ConvPair& p) {
+  return ferrule::format("{}with {} inputs, then {}", describe(p.first), p.first_inputs, describe(p.second));
+}
+
 void specialize(Dims& dims, const Bindings& bindings) {
   for (Dim& dim : dims) dim = substitute(dim, bindings);
 }
@@ -231,13 +235,20 @@ const View& ConvProblem::result() const {
   return direction == Direction::Forward ? y : direction == Direction::BackwardData ? x : w;
 }
 
-bool SeparableProblem::is_well_formed() const {
-  const View &x = pointwise.x, &w = pointwise.w;
-  const Window& window = pointwise.conv.window;
+bool ConvPair::is_well_formed() const {
+  const View &x = second.x, &w = second.w;
+  const Window& window = second.conv.window;
   const Dims none(window.rank(), 0);
-  return depthwise.is_plain_forward() && x.is_dense() && x.offset == 0 && x.shape == depthwise.y.shape &&
-         product(w.shape) == w.shape[0] * x.shape.back() && pointwise.conv.groups == 1 &&
+  return first.is_plain_forward() && x.is_dense() && x.offset == 0 && x.shape == first.y.shape &&
+         product(w.shape) == w.shape[0] * x.shape.back() && second.conv.groups == 1 &&
          window.strides == Ints(window.rank(), 1) && window.pad_before == none && window.pad_after == none;
+}
+
+Region ConvPair::second_epilogue() const {
+  Region epilogue = second.epilogue;
+  for (Instruction& load : epilogue.body)
+    load.slot = load.code == Code::Load ? slot_of(load.slot) : load.slot;
+  return epilogue;
 }
 
 DType accumulator_type(DType operands, DType result) {
@@ -267,6 +278,11 @@ bool is_gated(const Problem& problem) {
 const ConvProblem* conv_in(const Problem& problem) {
   const auto* prepared = problem.as<PreparedConvProblem>();
   return prepared != nullptr ? &prepared->conv : problem.as<ConvProblem>();
+}
+
+const ConvPair* pair_in(const Problem& problem) {
+  if (const auto* separable = problem.as<SeparableProblem>()) return separable;
+  return problem.as<BottleneckProblem>();
 }
 
 double operation_count(const Problem& contraction) {
@@ -303,10 +319,11 @@ std::string to_string(const Problem& problem) {
       },
       [](const ConvProblem& p) { return describe(p); },
       [](const PreparedConvProblem& p) { return describe(p.conv) + "prologue\n" + to_string(p.prologue); },
-      [](const SeparableProblem& p) {
-        return ferrule::format("{}with {} inputs, then {}", describe(p.depthwise), p.depthwise_inputs,
-                               describe(p.pointwise));
+      [](const PreparedProductProblem& p) {
+        return ferrule::format("prologue\n{}{}", to_string(p.prologue), to_string(*p.product));
       },
+      [](const SeparableProblem& p) { return describe(p); },
+      [](const BottleneckProblem& p) { return "stored " + describe(p); },
       [](const AttentionProblem& p) {
         return ferrule::format("{}\n{}\n{}\n{}\n{}\n", Op(p.attention).key(), describe(p.q), describe(p.k),
                                describe(p.v), p.bias ? describe(*p.bias) : "no bias");
@@ -339,9 +356,13 @@ Problem specialized(const Problem& problem, const Bindings& bindings) {
         specialize_conv(p.conv);
         p.prologue = specialized(std::move(p.prologue), bindings);
       },
-      [&](SeparableProblem& p) {
-        specialize_conv(p.depthwise);
-        specialize_conv(p.pointwise);
+      [&](PreparedProductProblem& p) {
+        p = {std::make_shared<Problem>(specialized(*p.product, bindings)),
+             specialized(std::move(p.prologue), bindings)};
+      },
+      [&](ConvPair& p) {
+        specialize_conv(p.first);
+        specialize_conv(p.second);
       },
       [&](AttentionProblem& p) {
         specialize_views(p.q, p.k, p.v);

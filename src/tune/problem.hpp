@@ -1,6 +1,7 @@
 // A Problem is one step's work as canonical data: operator, sizes, strides, types, epilogue and numerics.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <variant>
 
@@ -90,16 +91,33 @@ struct PreparedConvProblem {
   Region prologue;
 };
 
-/// A depthwise convolution whose result is never stored, since only a convolution of one tap reads it. The
-/// inputs are those of the first, then those of the second but for its x.
-struct SeparableProblem {
-  ConvProblem depthwise, pointwise;
-  int depthwise_inputs = 0;
+struct Problem;
+
+/// A product of one row, which is never stored: `prologue` computes it, as a norm does. The prologue's row is
+/// the summed axis. It reads input 0 and those after the product's own.
+struct PreparedProductProblem {
+  std::shared_ptr<const Problem> product;
+  Region prologue;
+};
+
+/// A convolution, and one of one tap on its result. The inputs are those of the first, then those of the
+/// second but for its x.
+struct ConvPair {
+  ConvProblem first, second;
+  int first_inputs = 0;
 
   bool is_well_formed() const;
   /// Among the step's inputs, for one of the second's.
-  int slot_of(int pointwise_slot) const { return depthwise_inputs + pointwise_slot - 1; }
+  int slot_of(int second_slot) const { return first_inputs + second_slot - 1; }
+  /// With its loads at the step's slots.
+  Region second_epilogue() const;
 };
+
+/// The first is depthwise, and its result is never stored.
+struct SeparableProblem : ConvPair {};
+
+/// The first widens a residual and the second narrows it again. Outputs 0 and 1 are their results.
+struct BottleneckProblem : ConvPair {};
 
 /// The inputs are q, k, v and the bias; they may be one buffer. The output is dense.
 struct AttentionProblem {
@@ -117,8 +135,8 @@ struct PlainProblem {
 };
 
 struct Problem {
-  std::variant<Region, MatMulProblem, GatedProblem, PackedProblem, ConvProblem, PreparedConvProblem,
-               SeparableProblem, AttentionProblem, PlainProblem>
+  std::variant<Region, MatMulProblem, GatedProblem, PackedProblem, PreparedProductProblem, ConvProblem,
+               PreparedConvProblem, SeparableProblem, BottleneckProblem, AttentionProblem, PlainProblem>
       work;
   /// Allows TF32 contractions and approximate functions.
   bool fast_math = false;
@@ -135,6 +153,8 @@ const MatMulProblem* product_in(const Problem& problem);
 bool is_gated(const Problem& problem);
 /// The convolution of a ConvProblem or a PreparedConvProblem, or else null.
 const ConvProblem* conv_in(const Problem& problem);
+/// The convolutions of a SeparableProblem or a BottleneckProblem, or else null.
+const ConvPair* pair_in(const Problem& problem);
 inline bool is_contraction(const Problem& problem) { return product_in(problem) || conv_in(problem); }
 
 /// Equal for equal problems, and for no others.

@@ -34,7 +34,7 @@ struct AbsentCard final : Gpu {
 
 class OlderCards : public testing::TestWithParam<int> {};
 
-TEST_P(OlderCards, AttentionAndALongReductionCompile) {
+TEST_P(OlderCards, OurKernelsWithoutWgmmaCompile) {
   if (!has_nvrtc()) GTEST_SKIP() << "NVRTC is missing";
   AbsentCard card(GetParam());
   for (const DType dtype : {DType::BF16, DType::F32}) {
@@ -46,7 +46,18 @@ TEST_P(OlderCards, AttentionAndALongReductionCompile) {
                                  plain_epilogue(DType::F16, View::dense({DType::F16, {1, 2}}))};
   make_region_solver(card)->build({product}, "");
 
-  ASSERT_GE(card.sources.size(), 3);
+  const auto constant = [](const Dims& shape) {
+    View view = View::dense({DType::F16, shape});
+    view.is_constant = true;
+    return view;
+  };
+  make_streamed_solver(card)->build({MatMulProblem{product.a, constant({100000, 2}), product.epilogue}}, "");
+  const View image = View::dense({DType::F16, {2, 9, 9, 64}});
+  const Conv depthwise = {.window = {{1, 1}, {1, 1}, {1, 1}, {1, 1}}, .groups = 64};
+  make_sliding_solver(card)->build(
+      {ConvProblem{image, constant({64, 3, 3, 1}), image, depthwise, plain_epilogue(DType::F16, image)}}, "");
+
+  ASSERT_GE(card.sources.size(), 5);
   for (const KernelSource& kernel : card.sources)
     EXPECT_TRUE(compile_with_nvrtc({&kernel}, GetParam()).cubin.starts_with("\177ELF")) << kernel.name;
 }

@@ -1,4 +1,4 @@
-// The GPU's kernel for few rows and packed weights is right at every position, at sizes that leave every
+// The GPU's kernels for few rows and packed weights are right at every position, at sizes that leave every
 // tile, chunk and round partial.
 #include <gtest/gtest.h>
 
@@ -24,10 +24,6 @@ struct Attempt {
 
 class Streamed : public OnTarget {
  protected:
-  const Solver& named(std::string_view name) const {
-    return **std::ranges::find(target_->solvers(), name, &Solver::name);
-  }
-
   void check(const std::vector<Attempt>& attempts, std::string_view name = "streamed") {
     const Solver& solver = named(name);
     // In one batch.
@@ -94,20 +90,72 @@ TEST_P(Streamed, AGatedUnitIsOneStep) {
   ASSERT_TRUE(is_gated(plan.steps[0].problem));
   check({{plan.steps[0].problem}});
   check({{plan.steps[0].problem}}, "region");
+  if (has_wgmma()) check({{plan.steps[0].problem}}, "matvec");
 }
 
-TEST_P(Streamed, IsTheDefaultOnlyForPackedWeights) {
-  for (const int64_t rows : {1, 16}) {
-    for (const int64_t size : {64, 2048, 11008}) {
-      const std::vector<const Solver*> solvers = target_->solvers_for(floats(rows, size, size, DType::F16));
-      EXPECT_NE(solvers.at(0)->name(), "streamed");
-      EXPECT_EQ(std::ranges::count(solvers, "streamed", &Solver::name), 1);
-      EXPECT_EQ(target_->solvers_for(codes(100 * rows, size, size, DType::F32, {})).at(0)->name(),
-                "streamed");
-    }
+TEST_P(Streamed, IsTheDefaultOnlyForManyRowsOfPackedWeights) {
+  const auto solver_of = [&](const Problem& problem) { return target_->solvers_for(problem).at(0)->name(); };
+  for (const int64_t size : {2048, 11008}) {
+    EXPECT_EQ(solver_of(codes(100, size, size, DType::F32, {})), "streamed");
+    EXPECT_NE(solver_of(floats(16, size, size, DType::F16)), "streamed");
+    if (!has_wgmma()) continue;
+    EXPECT_EQ(solver_of(floats(1, size, 2048, DType::F16)), "matvec");
+    EXPECT_EQ(solver_of(codes(2, size, 2048, DType::BF16, {})), "matvec");
   }
 }
 
+TEST_P(Streamed, GivesTheSameBitsEveryTime) {
+  Trial trial(codes(3, 2200, 400, DType::F16, {}), *target_);
+  trial.prepare(named("streamed"), "");
+  expect_same_bits(trial);
+}
+
+class MatVec : public Streamed {
+ protected:
+  void SetUp() override {
+    Streamed::SetUp();
+    if (!IsSkipped() && !has_wgmma()) GTEST_SKIP() << "needs sm_90";
+  }
+
+  /// So that each warp's ring wraps.
+  static int64_t many_columns() { return GetParam() == TargetKind::Emulated ? 150 : 5003; }
+};
+
+TEST_P(MatVec, FloatWeights) {
+  check({{floats(1, 2200, many_columns(), DType::F16)},
+         {floats(5, 328, 40, DType::BF16)},
+         {floats(8, 8, 1, DType::F16)}},
+        "matvec");
+}
+
+TEST_P(MatVec, EachFormatOfCodes) {
+  using enum DType;
+  check({{codes(1, 5000, many_columns(), F16, {.scale = BF16, .zero = BF16})},
+         {codes(1, 512, 64, F16, {.scale = BF16})},
+         {codes(5, 200, 45, F16, {.bits = 8, .group = 16})},
+         {codes(8, 904, 20, BF16, {.group = 128, .scale = F16})},
+         {codes(2, 136, 16, BF16, {.bits = 8, .group = 128, .scale = BF16, .symmetric = true})}},
+        "matvec");
+}
+
+TEST_P(MatVec, SharesItsWeightsWithTheSolversOfManyRows) {
+  const auto layout = [&](std::string_view solver, const Problem& problem) {
+    return Trial(problem, *target_).prepare(named(solver), "").packing(1).value().key;
+  };
+  EXPECT_EQ(layout("matvec", floats(5, 328, 40, DType::BF16)),
+            layout("wgmma", floats(100, 328, 40, DType::BF16)));
+  EXPECT_EQ(layout("matvec", codes(1, 512, 64, DType::F16, {})),
+            layout("streamed", codes(100, 512, 64, DType::F16, {})));
+}
+
+TEST_P(MatVec, GivesTheSameBitsEveryTime) {
+  Trial trial(floats(1, 2200, many_columns(), DType::F16), *target_);
+  trial.prepare(named("matvec"), "");
+  expect_same_bits(trial);
+}
+
+INSTANTIATE_TEST_SUITE_P(Emulated, MatVec, testing::Values(TargetKind::Emulated));
+INSTANTIATE_TEST_SUITE_P(Gpu, MatVec, testing::Values(TargetKind::Gpu));
 INSTANTIATE_TEST_SUITE_P(Emulated, Streamed, testing::Values(TargetKind::Emulated));
 INSTANTIATE_TEST_SUITE_P(Gpu, Streamed, testing::Values(TargetKind::Gpu));
 

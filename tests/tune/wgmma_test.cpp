@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "api/compile.hpp"
 #include "fuse/fuse.hpp"
@@ -20,20 +19,18 @@ class Wgmma : public OnTarget {
  protected:
   void SetUp() override {
     OnTarget::SetUp();
-    if (IsSkipped()) return;
-    if (std::ranges::count(target_->solvers(), "wgmma", &Solver::name) == 0) GTEST_SKIP() << "needs sm_90";
+    if (!IsSkipped() && !has_wgmma()) GTEST_SKIP() << "needs sm_90";
   }
 
   static bool is_emulated() { return GetParam() == TargetKind::Emulated; }
 
   const Solver& solver_for(const Problem& problem) const {
-    const std::string_view name = conv_in(problem) ? "ConvImplicitGemmWgmma" : "wgmma";
-    return **std::ranges::find(target_->solvers(), name, &Solver::name);
+    return named(conv_in(problem) ? "ConvImplicitGemmWgmma" : "wgmma");
   }
 
-  void check(const Problem& problem, const std::vector<std::string>& tilings) {
+  void check(const Problem& problem, const std::vector<std::string>& tilings, std::string_view name = {}) {
     SCOPED_TRACE(to_string(problem));
-    const Solver& solver = solver_for(problem);
+    const Solver& solver = name.empty() ? solver_for(problem) : named(name);
     ASSERT_EQ(solver.refusal(problem), std::nullopt);
     // In one batch.
     for (const std::string& tiling : tilings) solver.build(problem, tiling);
@@ -71,6 +68,11 @@ TEST_P(Wgmma, RingsWrapWithinATileAndAcrossTiles) {
 TEST_P(Wgmma, SplitSums) {
   check(dense(70, 64 * 11, 40), {"64x32 alone, split 2", "64x32 alone, split 8", "128x64 light, split 4"});
   check(dense(5, 300, 20, DType::F32), {"64x16 alone, split 8"});
+}
+
+TEST_P(Wgmma, SlicedSums) {
+  check(dense(150, 64 * 36, 136), {"128x128, pairs, 3 slices", "64x160 in turns, 4 slices"}, "wgmma_sliced");
+  check(dense(70, 32 * 32, 100, DType::F32), {""}, "wgmma_sliced");
 }
 
 TEST_P(Wgmma, RowsThatAreNotAligned) {
@@ -162,12 +164,8 @@ TEST_P(Wgmma, GivesTheSameBitsEveryTime) {
   Trial trial(problem, *target_);
   for (const char* tiling : {"64x32 alone, split 8", "128x64 in turns, pairs"}) {
     trial.prepare(solver_for(problem), tiling);
-    trial.time(0, 1);
-    const Tensor first = trial.output();
-    for (int run = 0; run < (is_emulated() ? 2 : 1000); ++run) {
-      trial.time(0, 2);
-      ASSERT_EQ(std::memcmp(first.data(), trial.output().data(), first.bytes()), 0) << tiling;
-    }
+    SCOPED_TRACE(tiling);
+    expect_same_bits(trial);
   }
 }
 

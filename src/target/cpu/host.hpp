@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <utility>
 
+#include "base/divide_up.hpp"
 #include "base/parallel.hpp"
 #include "target/cpu/simd/simd.hpp"
 
@@ -15,7 +16,6 @@ struct Host {
   int threads;
 };
 
-inline int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 inline int64_t round_up(int64_t a, int64_t multiple) { return divide_up(a, multiple) * multiple; }
 
 /// The size that cuts `total` into as few pieces as `limit` allows, and the most equal ones.

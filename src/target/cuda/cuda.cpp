@@ -17,6 +17,8 @@ class GpuTarget final : public Target {
   explicit GpuTarget(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
     if (gpu_->properties().architecture == 90) {
       add(make_wgmma_solvers(*gpu_));
+      solvers_.push_back(make_sliced_solver(*gpu_));
+      solvers_.push_back(make_matvec_solver(*gpu_));
       solvers_.push_back(make_wgmma_attention_solver(*gpu_));
       solvers_.push_back(make_recurrence_solver(*gpu_));
     }
@@ -27,9 +29,8 @@ class GpuTarget final : public Target {
     for (const auto make :
          {make_attention_solver, make_cached_attention_solver, make_scan_solver, make_scatter_solver,
           make_top_k_solver, make_random_solver, make_fft_solver, make_roi_pool_solver, make_non_zero_solver,
-          make_suppress_solver, make_region_solver})
+          make_suppress_solver, make_region_solver, make_streamed_solver, make_sliding_solver})
       solvers_.push_back(make(*gpu_));
-    solvers_.push_back(make_streamed_solver(*gpu_));
     add(make_portable_conv_solvers(*this));
     solvers_.push_back(make_custom_solver(*gpu_, !gpu_->properties().is_emulated));
   }

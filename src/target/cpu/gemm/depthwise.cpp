@@ -120,11 +120,11 @@ class DepthwiseLaunch final : public Launch {
 class SeparableLaunch final : public Launch {
  public:
   SeparableLaunch(const SeparableProblem& problem, const Host& host)
-      : rows_(std::make_shared<DepthwiseRows>(problem.depthwise, host.simd)) {
-    Gemm gemm = as_gemm(problem.pointwise);
+      : rows_(std::make_shared<DepthwiseRows>(problem.first, host.simd)) {
+    Gemm gemm = as_gemm(problem.second);
     gemm.maker = rows_;
     gemm.right_slot = problem.slot_of(1);
-    product_ = make_gemm_launch(std::move(gemm), Epilogue::of({problem.pointwise}, host.simd), host);
+    product_ = make_gemm_launch(std::move(gemm), Epilogue::of({problem.second}, host.simd), host);
   }
 
   void issue(Queue& queue, const Arguments& arguments) const override { product_->issue(queue, arguments); }
@@ -152,9 +152,9 @@ Refusal separable_refusal(const Problem& problem) {
   constexpr int64_t fewest_pixels = 196;
   const auto* pair = problem.as<SeparableProblem>();
   if (pair == nullptr) return "not a separable convolution";
-  if (const Refusal reason = refusal({pair->depthwise})) return reason;
-  if (Plane(pair->depthwise).pixels() < fewest_pixels) return "too few pixels";
-  return gemm_method.refusal({pair->pointwise});
+  if (const Refusal reason = refusal({pair->first})) return reason;
+  if (Plane(pair->first).pixels() < fewest_pixels) return "too few pixels";
+  return gemm_method.refusal({pair->second});
 }
 
 std::unique_ptr<Launch> launch(const Problem& problem, const Host& host, std::string_view /*configuration*/) {

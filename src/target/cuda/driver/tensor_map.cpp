@@ -39,16 +39,17 @@ device::TensorMap encode_tensor_map(const device::TensorMapFields& fields) {
                                          1};
   std::array<cuuint32_t, 4> steps = {1, 1, 1, 1};
   void* const address = const_cast<void*>(fields.address);
+  const CUtensorMapSwizzle swizzle =
+      fields.is_unswizzled ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B;
   CUtensorMap map;
   if (fields.is_image) {
     std::ranges::copy(fields.step, steps.begin() + 1);
     FERRULE_CU(cuTensorMapEncodeIm2col, &map, type, fields.rank, address, sizes.data(), &strides[1],
                fields.first, fields.last, box[0], box[1], steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-               CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+               swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   } else {
     FERRULE_CU(cuTensorMapEncodeTiled, &map, type, fields.rank, address, sizes.data(), &strides[1],
-               box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+               box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
                CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   }
   return std::bit_cast<device::TensorMap>(map);

@@ -11,13 +11,6 @@
 namespace ferrule::cuda {
 namespace {
 
-std::string combiner_name(ReduceKind kind) {
-  return function_name(kind == ReduceKind::Max    ? Fn::Max
-                       : kind == ReduceKind::Min  ? Fn::Min
-                       : kind == ReduceKind::Prod ? Fn::Mul
-                                                  : Fn::Add);
-}
-
 class Emitter {
  public:
   Emitter(const Schedule& schedule, bool is_64_bit)
@@ -36,6 +29,7 @@ class Emitter {
 
   RegionSource emit() && {
     emit_prologue();
+    if (!schedule_.staged.empty()) emit_staging();
     for (int round = 0; round <= std::ranges::max(rounds_); ++round) {
       for (int at = 0; at < size(); ++at) {
         if (rounds_[at] != round || in_row_[at] || body_[at].code == Code::Reduce) continue;
@@ -58,13 +52,15 @@ class Emitter {
         .sizes = sizes_,
         .blocks = ceil_div(region_.outer_size(), schedule_.teams_per_block()) * schedule_.cluster,
         .threads = schedule_.threads,
-        .shared_bytes = shared_bytes_};
+        .shared_bytes =
+            schedule_.staged.empty() ? shared_bytes_ : staged_start(std::ssize(schedule_.staged))};
     fields += "Fault* fault; i64 overlap; ";
     for (size_t i = 0; i < sizes_.size(); ++i) fields += format("i64 size{}; ", i);
     result.source = assemble({.family = region_.row.empty() ? "pointwise" : "reduction",
                               .header = "region.cuh",
                               .parameter = "{ " + fields + "}",
                               .threads = schedule_.threads,
+                              .min_blocks = schedule_.staged.empty() ? 1 : 3,
                               .body = out_.text()});
     return result;
   }
@@ -143,8 +139,20 @@ class Emitter {
     return is_vector_[at] ? format("each_lane<{}>([&](int lane) {{ return {}; }})", lanes(), scalar) : scalar;
   }
 
+  /// The staged loads come after a word for each thread's share of a reduction.
+  int staged_start(int64_t number) const {
+    return static_cast<int>(schedule_.threads * (8 + 16 * number * schedule_.steps().value()));
+  }
+
+  std::string staged_address(int at) const {
+    const auto number = std::ranges::find(schedule_.staged, at) - schedule_.staged.begin();
+    return format("Row::staged<{}>({}, position)", name_of(body_[at].dtype), staged_start(number));
+  }
+
   std::string load_text(int at) {
     const Instruction& load = body_[at];
+    if (std::ranges::count(schedule_.staged, at) > 0)
+      return format("load<{}>({})", lanes(), staged_address(at));
     if (const auto start = is_vector_[at] ? vector_start(at) : std::nullopt) {
       const std::string address = format("p.in{} + ({})", load.slot, text(*start));
       return load.guards.empty()
@@ -167,8 +175,7 @@ class Emitter {
       case Code::Inside: return by_lane(condition(instruction.guards));
       case Code::Apply:
         return format("{}({})", function_name(instruction.fn), join(instruction.args, ", ", operand));
-      case Code::Convert:
-        return format("convert<{}>({})", name_of(instruction.dtype), value(instruction.args[0]));
+      case Code::Convert: return conversion_text(body_, instruction, [&](int arg) { return value(arg); });
       case Code::Bitcast:
         return by_lane(format("bit_cast<{}>({})", name_of(instruction.dtype), lane_of(instruction.args[0])));
       case Code::Lookup:
@@ -204,6 +211,23 @@ class Emitter {
     out_.line("const Index position = active ? row : {} - 1;", rows);
     emit_variables(region_.outer);
     out_.line("wave.wait_for_inputs();");
+  }
+
+  void open_row_loop() {
+    out_.open(format("for (Index position = Row::member(); position < {}; position += {})",
+                     text(region_.row_size()), schedule_.members()));
+  }
+
+  /// Each thread reads only what it has copied, so none waits for another.
+  void emit_staging() {
+    open_row_loop();
+    emit_variables(region_.row);
+    for (const int at : schedule_.staged)
+      out_.line("copy_async_16({}, p.in{} + ({}), true);", staged_address(at), body_[at].slot,
+                text(vector_start(at).value()));
+    out_.close();
+    out_.line("commit_copies();");
+    out_.line("wait_copies<0>();");
   }
 
   void emit_store(int at) {
@@ -310,8 +334,7 @@ class Emitter {
       if (!known_multiple(length, schedule_.members()))
         out_.line("if (position >= {}) continue;", text(length));
     } else {
-      out_.open(format("for (Index position = Row::member(); position < {}; position += {})", text(length),
-                       schedule_.members()));
+      open_row_loop();
     }
     emit_variables(region_.row);
     for (const int at : contents) emit_instruction(at);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/divide_up.hpp"
 #include "base/format.hpp"
 
 namespace ferrule::cuda {
@@ -127,6 +128,30 @@ int blocks_for_a_row(const Schedule& schedule, int64_t most_steps, const GpuProp
   return power_of_two_from(wanted, largest_cluster);
 }
 
+/// Registers would hold one such row for each multiprocessor, whose memory would then idle while it computes.
+/// Shared memory holds three, as they are stored.
+void stage_long_rows(Schedule& schedule, const GpuProperties& gpu) {
+  const Region& region = schedule.region;
+  if (!schedule.along_row || !region.row_size().is_constant() || !is_read_again(region) ||
+      region.has(Code::Lookup) || typical(region.outer_size()) < 2 * gpu.multiprocessors)
+    return;
+  const std::vector<bool> by_row = region.varies_with(region.outer);
+  std::vector<int> loads;
+  for (int at = 0; at < std::ssize(region.body); ++at) {
+    const Instruction& load = region.body[at];
+    const Dim start = load.index - schedule.lane;
+    if (load.code == Code::Load && by_row[at] && load.guards.empty() &&
+        byte_size(load.dtype, schedule.lanes()) == 16 && known_multiple(start, schedule.lanes()) &&
+        !depends_on(start, schedule.lane))
+      loads.push_back(at);
+  }
+  const int64_t room = gpu.shared_bytes_per_block / 3 - (8 << 10);
+  const int64_t blocks = divide_up(16 * std::ssize(loads) * region.row_size().value(), room);
+  if (loads.empty() || blocks > (gpu.architecture < 90 ? 1 : largest_cluster)) return;
+  schedule.staged = std::move(loads);
+  schedule.cluster = power_of_two_from(blocks, largest_cluster);
+}
+
 }  // namespace
 
 Schedule schedule(const Region& region, const GpuProperties& gpu) {
@@ -154,7 +179,8 @@ Schedule schedule(const Region& region, const GpuProperties& gpu) {
   // Across rows the limit takes in a 3 x 3 window, whose loads are then all in flight at once.
   const int64_t most_steps_held = std::max<int64_t>(most_steps, result.along_row ? 0 : 9);
   result.cluster = blocks_for_a_row(result, most_steps_held, gpu);
-  if (const auto steps = ceil_div(result.region.row_size(), result.members()).constant()) {
+  if (length > most_steps_held * result.team) stage_long_rows(result, gpu);
+  if (const auto steps = result.steps().constant(); steps && result.staged.empty()) {
     if (*steps > 0 && *steps <= most_steps_held) result.held_steps = *steps;
   }
   if (region.row.empty() && !result.region.outer.empty()) {
@@ -168,6 +194,7 @@ std::string to_string(const Schedule& schedule) {
   std::string text = format("{} lanes{}", schedule.lanes(), schedule.has_patches ? " in patches" : "");
   if (!schedule.region.row.empty())
     text += format(" {} rows, teams of {}", schedule.along_row ? "along" : "across", schedule.team);
+  if (!schedule.staged.empty()) text += " in shared memory";
   return schedule.cluster > 1 ? format("{} in each of {} blocks", text, schedule.cluster) : text;
 }
 

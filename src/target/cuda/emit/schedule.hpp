@@ -26,9 +26,14 @@ struct Schedule {
   /// registers.
   std::optional<int> held_steps = std::nullopt;
 
+  /// The loads that are copied to shared memory at the start, for a row that is too long for registers.
+  std::vector<int> staged = {};
+
   int lanes() const { return static_cast<int>(lane.extent().value()); }
   int teams_per_block() const { return threads / team; }
   int members() const { return team * cluster; }
+  /// Of each thread along its row.
+  Dim steps() const { return ceil_div(region.row_size(), members()); }
 };
 
 Schedule schedule(const Region& region, const GpuProperties& gpu);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "base/byte_types.hpp"
 #include "base/hash.hpp"
 
 namespace ferrule::cuda {
@@ -9,6 +10,27 @@ namespace ferrule::cuda {
 std::string function_name(Fn fn) {
   const bool is_keyword = fn == Fn::Not || fn == Fn::And || fn == Fn::Or || fn == Fn::Xor;
   return format("math::{}{}", is_keyword ? "bit_" : "", name_of(fn));
+}
+
+std::string combiner_name(ReduceKind kind) {
+  return function_name(kind == ReduceKind::Max    ? Fn::Max
+                       : kind == ReduceKind::Min  ? Fn::Min
+                       : kind == ReduceKind::Prod ? Fn::Mul
+                                                  : Fn::Add);
+}
+
+std::string conversion_text(const std::vector<Instruction>& body, const Instruction& conversion,
+                            const std::function<std::string(int)>& value) {
+  const auto applies = [&](int at, Fn fn) {
+    return body[at].code == Code::Apply && body[at].fn == fn && body[at].dtype == DType::F32;
+  };
+  int from = conversion.args[0];
+  if (!is_byte_integer(conversion.dtype) || !applies(from, Fn::Nearbyint))
+    return format("convert<{}>({})", name_of(conversion.dtype), value(from));
+  from = body[from].args[0];
+  // Saturation does its work.
+  if (conversion.dtype == DType::U8 && applies(from, Fn::Relu)) from = body[from].args[0];
+  return format("nearest_byte<{}>({})", name_of(conversion.dtype), value(from));
 }
 
 std::string literal_text(const Tensor& value) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/format.hpp"
-#include "ops/scalar.hpp"
+#include "region/region.hpp"
 #include "target/cuda/driver/gpu.hpp"
 
 namespace ferrule::cuda {
@@ -41,6 +41,10 @@ struct KernelParts {
 
 /// "math::add".
 std::string function_name(Fn fn);
+std::string combiner_name(ReduceKind kind);
+/// For a Convert of `body`. `value` names an instruction's result.
+std::string conversion_text(const std::vector<Instruction>& body, const Instruction& conversion,
+                            const std::function<std::string(int)>& value);
 /// The first element, by its bits.
 std::string literal_text(const Tensor& value);
 

@@ -66,14 +66,22 @@ class Model {
     return 1290 + (starts_beside ? 0 : 111) + (is_pair() ? 294 : 0) + 2.4 * p_.a_copy_bytes / ingest_rate;
   }
 
+  /// A warp's work on its rows before each step.
+  double preparing() const {
+    if (!work_.prologue) return 0;
+    const double word = static_cast<double>(sizes_.lanes()) / 4;
+    if (!shape_.is_separable) return 14.0 * shape_.strips * work_.prologue->cost * word;
+    const double instructions =
+        16 * word * (shape_.shifts_y * (shape_.shifts_x + 2) + work_.prologue->cost + 3);
+    // Warps of the same number in each group share a scheduler.
+    return 100 + instructions * 0.75 * std::max(shape_.groups * sharers_, 1.5);
+  }
+
   double summing() const {
     const double steps = layout_.steps(), copies = layout_.copies();
     const double fill = 1 - (128.0 - shape_.last_chunk_bytes) / 128 / p_.chunks.value;
     const double multiplying =
         steps * fill * shape_.rows() / 16 * std::max(column_ns * shape_.columns, instruction_ns);
-    const double preparing =
-        work_.prologue ? 14.0 * shape_.strips * work_.prologue->cost * static_cast<double>(sizes_.lanes()) / 4
-                       : 0;
     const double a_bytes = copies * p_.a_copy_bytes * (p_.is_image ? 1.16 : 1);
     const double b_bytes = steps * shape_.columns * 128 / (p_.keeps_b ? layout_.rounds() : 1);
     const double from_cache = (a_bytes * fill + b_bytes / (is_pair() ? 2 : 1)) * all_tiles() / turns_;
@@ -82,9 +90,13 @@ class Model {
     const int64_t tail = byte_size(sizes_.dtype, sizes_.channels * sizes_.groups) % 128;
     const double short_rows =
         tail == 0 ? 0 : copies / p_.chunks.value * layout_.a.rows * (tail % 32 == 0 ? 2.2 : 6.5);
-    return overlapped({multiplying, short_rows, steps * (step_ns + preparing) / sharers_,
-                       (a_bytes + b_bytes) / ingest_rate, from_cache / (cache_rate * gpu_.multiprocessors),
-                       laps * refill_ns / sharers_});
+    // Filtering, multiplying and copying all pass through shared memory, 128 bytes in a cycle.
+    const double filtered = shape_.rows() / 16.0 * (shape_.shifts_y * (16 + 2 * shape_.shifts_x) + 16);
+    const double in_shared =
+        steps * (filtered + shape_.rows() / 64.0 * (64 + shape_.columns)) + (a_bytes + b_bytes) / 128;
+    return overlapped({multiplying, short_rows, shape_.is_separable ? 0.76 * in_shared : 0,
+                       steps * (step_ns + preparing()) / sharers_, (a_bytes + b_bytes) / ingest_rate,
+                       from_cache / (cache_rate * gpu_.multiprocessors), laps * refill_ns / sharers_});
   }
 
   double finishing() const {
@@ -95,7 +107,8 @@ class Model {
                         (epilogue.store.lanes == Access::Lanes::Aligned ? 0 : 0.1);
     const double fetches = std::ceil(
         shape_.columns / static_cast<double>(4 * sizes_.lanes() * shape_.parts * units_ahead(work_, shape_)));
-    return 207 + own * each + (epilogue.loaded_bytes() > 0 ? (fetches - 1) * 252 : 0) +
+    const double next = shape_.next_columns == 0 ? 0 : 300 + shape_.rows() * shape_.next_columns * 0.05;
+    return 207 + next + own * each + (epilogue.loaded_bytes() > 0 ? (fetches - 1) * 252 : 0) +
            (elements - own) * 0.229;
   }
 
@@ -104,8 +117,11 @@ class Model {
         sizes_.weights.channels_of_tap != 0 ? sizes_.weights.channels_of_tap : sizes_.channels;
     const auto input = static_cast<double>(
         byte_size(sizes_.dtype, sizes_.images * sizes_.y.size * sizes_.x.size * channels * sizes_.groups));
-    const double activations = input + static_cast<double>(sizes_.rows() * p_.columns) * moved_bytes();
-    const double weights = 128.0 * layout_.steps() * layout_.tiling.splits * p_.packed_columns;
+    const double activations =
+        input + static_cast<double>(sizes_.rows() * p_.columns) * moved_bytes() +
+        static_cast<double>(byte_size(sizes_.dtype, sizes_.rows() * sizes_.next_columns));
+    const double weights =
+        128.0 * layout_.steps() * layout_.tiling.splits * layout_.tiling.slices * p_.packed_columns;
     return (activations / (1 + std::pow(cached_bytes / activations, 4)) + weights) /
            (memory_rate * gpu_.multiprocessors);
   }
@@ -124,6 +140,24 @@ class Model {
 
 double estimate_ms(const Layout& layout, const Sizes& sizes, const Work& work, const GpuProperties& gpu) {
   return Model(layout, sizes, work, gpu).total() * 1e-6;
+}
+
+std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, const Work& work,
+                        const GpuProperties& gpu) {
+  std::vector<Rated> all;
+  for (const Tiling& tiling : tilings) {
+    if (const std::optional<Layout> layout = lay_out(tiling, sizes, work, gpu))
+      all.push_back({*layout, estimate_ms(*layout, sizes, work, gpu)});
+  }
+  std::ranges::stable_sort(all, {}, &Rated::ms);
+  return all;
+}
+
+std::vector<std::string> runners_up(const std::vector<Rated>& all, Effort effort) {
+  const size_t most = effort == Effort::Tune ? 16 : 3;
+  std::vector<std::string> texts;
+  for (size_t i = 1; i < std::min(all.size(), most); ++i) texts.push_back(to_string(all[i].layout.tiling));
+  return texts;
 }
 
 }  // namespace ferrule::cuda::gemm

@@ -35,8 +35,8 @@ int64_t Fused::loaded_bytes() const {
   return bytes;
 }
 
-Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int first_operand,
-                     bool fast_math) {
+Fused describe_fused(Region region, int64_t columns, int64_t lanes, int first_operand, bool fast_math) {
+  region.outer.insert(region.outer.end(), region.row.begin(), region.row.end());
   Fused fused = {.store = access_of(region, region.body.back(), columns, lanes)};
   if (fused.store.lanes == Access::Lanes::Same || fused.store.repeats != 1 || fused.store.period != 0)
     throw cannot_fuse;
@@ -49,13 +49,14 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
   const auto value = [](int at) { return format("v{}", at); };
   const auto fetch = [&](const Instruction& load) {
     const size_t number = fused.loads.size();
-    if (first_operand + number == device::GemmParams::most_operands) throw cannot_fuse;
+    if (first_operand + number == device::GemmParams::most_operands || byte_size(load.dtype, lanes) < 4)
+      throw cannot_fuse;
     const Access& access = fused.loads.emplace_back(access_of(region, load, columns, lanes));
     const std::string type = format("{}, {}", name_of(load.dtype), lanes);
     const bool by_row = access.pitch != 0;
     fields.at(by_row ? 1 : 0) += format("Words<{}> x{}; ", type, number);
     fetches.at(by_row ? 1 : 0) += format(
-        "\n        fetch_operand<{}, {}, {}>(p.operands[{}], {}, column, end),", type, access.lanes_text(),
+        "\n        fetch_operand<{}, {}, {}>(operands[{}], {}, column, end),", type, access.lanes_text(),
         access.repeats != 1 || access.period != 0, first_operand + number, by_row ? "row" : "0");
     return format("bit_cast<Vec<{}>>({}.x{})", type, by_row ? "of_row" : "of_column", number);
   };
@@ -64,9 +65,7 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
       case Code::Result: return format("given[{}]", instruction.slot);
       case Code::Literal: return format("splat<{}>({})", lanes, literal_text(literal_value(instruction)));
       case Code::Load: return fetch(instruction);
-      case Code::Convert:
-        ++fused.cost;
-        return format("convert<{}>({})", name_of(instruction.dtype), value(instruction.args[0]));
+      case Code::Convert: ++fused.cost; return conversion_text(region.body, instruction, value);
       case Code::Apply: {
         const bool is_coarse =
             may_be_coarse && instruction.fn == Fn::GeluTanh && instruction.dtype == DType::F32;
@@ -74,29 +73,52 @@ Fused describe_fused(const Region& region, int64_t columns, int64_t lanes, int f
         return ferrule::format("{}({})", is_coarse ? "coarse_gelu_tanh" : function_name(instruction.fn),
                                join(instruction.args, ", ", value));
       }
+      case Code::Reduce:
+        return format("reduce_row<{}>({}, {}, [](auto a, auto b) {{ return {}(a, b); }})", columns,
+                      value(instruction.args[0]),
+                      literal_text(identity_of(instruction.reduction, instruction.dtype)),
+                      combiner_name(instruction.reduction));
       default: throw cannot_fuse;
     }
   };
   for (int at = 0; at + 1 < std::ssize(region.body); ++at)
     statements += format("      const auto {} = {};\n", value(at), expression(region.body[at]));
 
-  const Instruction& result = *std::ranges::find(region.body, Code::Result, &Instruction::code);
+  const auto result = std::ranges::find(region.body, Code::Result, &Instruction::code);
+  const DType given = result == region.body.end() ? DType::F32 : widened(result->dtype);
   fused.text = format(R"({{
     struct ByColumn {{ {}}};
     struct ByRow {{ {}}};
-    static FERRULE_DEVICE ByColumn by_column(const GemmParams& p, int column, int end) {{
+    static FERRULE_DEVICE ByColumn by_column(const GemmOperand* operands, int column, int end) {{
       return {{{}}};
     }}
-    static FERRULE_DEVICE ByRow by_row(const GemmParams& p, int row, int column, int end) {{
+    static FERRULE_DEVICE ByRow by_row(const GemmOperand* operands, int row, int column, int end) {{
       return {{{}}};
     }}
     static FERRULE_DEVICE auto apply(const Vec<{}, {}>* given, const ByColumn& of_column, const ByRow& of_row) {{
 {}      return convert<{}>({});
     }}
   }};)",
-                      fields[0], fields[1], fetches[0], fetches[1], name_of(widened(result.dtype)), lanes,
-                      statements, name_of(fused.store.dtype), value(region.body.back().args[0]));
+                      fields[0], fields[1], fetches[0], fetches[1], name_of(given), lanes, statements,
+                      name_of(fused.store.dtype), value(region.body.back().args[0]));
   return fused;
+}
+
+void BoundOperands::add(const Fused& fused, const Bindings& bindings) {
+  for (const Access& load : fused.loads) {
+    const int64_t period = load.period == 0 ? INT32_MAX : load.period.evaluate(bindings);
+    operands_.push_back({load.place(bindings),
+                         {.pitch = load.pitch.evaluate(bindings),
+                          .repeats = device::Divisor::of(load.repeats.evaluate(bindings)),
+                          .period = device::Divisor::of(period)}});
+  }
+}
+
+void BoundOperands::fill(device::GemmOperand* operands, std::span<void* const> inputs) const {
+  for (const auto& [place, operand] : operands_) {
+    *operands = operand;
+    operands++->data = place.in(inputs);
+  }
 }
 
 }  // namespace ferrule::cuda::gemm

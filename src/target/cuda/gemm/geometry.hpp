@@ -23,6 +23,8 @@ struct WeightLayout {
   int64_t offset = 0, column = 0, tap_y = 0, tap_x = 0, channel = 0;
   /// Where the taps along W count as channels: how many channels each has.
   int64_t channels_of_tap = 0;
+  /// The left operand is another product's results, still in their registers.
+  bool follows_product = false;
 };
 
 template <class Size>
@@ -37,6 +39,9 @@ struct Geometry {
   WeightLayout weights;
   /// 2 where the halves of the columns make one result.
   int parts = 1;
+  /// As in GemmShape.
+  bool is_separable = false;
+  int next_columns = 0;
 
   Size rows() const { return images * y.results * x.results; }
   int64_t lanes() const { return device::result_lanes(static_cast<int>(byte_size(dtype))); }
@@ -46,9 +51,19 @@ struct Geometry {
 
 using Sizes = Geometry<int64_t>;
 
-/// Throws Unsuited.
+/// The halves of a gated product take turns, a unit of columns at a time.
+template <class Size>
+void require_whole_halves(const Geometry<Size>& g) {
+  if (g.parts > 1 && g.columns % (8 * g.lanes()) != 0) throw Unsuited{"needs halves of whole units"};
+}
+
+// Both throw Unsuited.
+
 Geometry<Dim> geometry_of(const Problem& problem);
+/// For the kernels of filters.cuh. Each channel is a group.
+Geometry<Dim> of_depthwise(const ConvProblem& conv);
 
 Sizes sizes_of(const Geometry<Dim>& geometry, const std::function<int64_t(Dim)>& value);
+Sizes typical_sizes(const Geometry<Dim>& geometry);
 
 }  // namespace ferrule::cuda::gemm

@@ -7,14 +7,6 @@ namespace ferrule::cuda::gemm {
 namespace {
 
 struct GemmLaunch final : Launch {
-  /// A byte of one of the step's buffers.
-  struct Place {
-    int slot;
-    int64_t offset;
-
-    void* in(std::span<void* const> buffers) const { return static_cast<std::byte*>(buffers[slot]) + offset; }
-  };
-
   GemmLaunch(const Gpu& gpu, std::shared_ptr<const Function> function, const Layout& layout,
              const Sizes& sizes)
       : gpu(gpu), function(std::move(function)), layout(layout), sizes(sizes) {}
@@ -24,10 +16,12 @@ struct GemmLaunch final : Launch {
     a.address = Place{0, byte_size(sizes.dtype, sizes.offset)}.in(arguments.inputs);
     device::GemmParams p = layout.params;
     p.a = gpu.encode(a);
-    p.b = static_cast<const char*>(arguments.inputs[1]);
+    p.b = static_cast<const char*>(arguments.inputs[weights_slot]);
+    p.other_weights = static_cast<const char*>(arguments.inputs[other_slot]);
     p.out = out.in(arguments.outputs);
+    p.next_out = next_out.in(arguments.outputs);
     p.overlap = static_cast<int>(arguments.overlap);
-    for (size_t i = 0; i < operands.size(); ++i) p.operands[i].data = operands[i].in(arguments.inputs);
+    operands.fill(p.operands, arguments.inputs);
     const LaunchShape shape = {.grid = {static_cast<unsigned>(layout.blocks), 1, 1},
                                .threads = static_cast<unsigned>(layout.tiling.shape.threads()),
                                .shared_bytes = static_cast<unsigned>(layout.shared_bytes),
@@ -36,7 +30,8 @@ struct GemmLaunch final : Launch {
   }
 
   std::optional<Packing> packing(int input) const override {
-    return input == 1 ? std::optional(pack_weights(sizes, layout.groups_in_block)) : std::nullopt;
+    if (input == weights_slot) return pack_weights(sizes, layout.groups_in_block);
+    return input == other_slot ? other_weights : std::nullopt;
   }
   bool can_overlap() const override { return true; }
   bool uses_tf32() const override { return sizes.dtype == DType::F32; }
@@ -46,8 +41,10 @@ struct GemmLaunch final : Launch {
   std::shared_ptr<const Function> function;
   Layout layout;
   Sizes sizes;
-  Place out = {};
-  std::vector<Place> operands;
+  int weights_slot = 1, other_slot = 0;
+  std::optional<Packing> other_weights;
+  Place out, next_out;
+  BoundOperands operands;
 };
 
 }  // namespace
@@ -56,11 +53,14 @@ KernelSource source_of(const Work& work, const device::GemmShape& shape) {
   SourceWriter out;
   out.line("struct Epilogue {}", work.epilogue.text);
   if (work.prologue) out.line("struct Prologue {}", work.prologue->text);
-  out.line("constexpr GemmShape shape = {{{}, {}, {}, {}, Sharing({}), {}, {}, {}, {}, {}}};", shape.teams,
-           shape.groups, shape.strips, shape.columns, static_cast<int>(shape.sharing), shape.is_light,
-           shape.shifts_x, shape.shifts_y, shape.last_chunk_bytes, shape.parts);
-  out.line("Gemm<{}, shape, {}, Epilogue, {}, {}>(p).run();", name_of(work.geometry.dtype),
-           work.prologue ? "Prologue" : "void", units_ahead(work, shape), work.epilogue.store.lanes_text());
+  if (work.next) out.line("struct Next {}", work.next->text);
+  out.line("constexpr GemmShape shape = {{{}, {}, {}, {}, Sharing({}), {}, {}, {}, {}, {}, {}, {}, {}}};",
+           shape.teams, shape.groups, shape.strips, shape.columns, static_cast<int>(shape.sharing),
+           shape.is_light, shape.shifts_x, shape.shifts_y, shape.last_chunk_bytes, shape.parts,
+           shape.is_separable, shape.next_columns, shape.is_sliced);
+  out.line("Gemm<{}, shape, {}, Epilogue, {}, {}, {}>(p).run();", name_of(work.geometry.dtype),
+           work.prologue ? "Prologue" : "void", units_ahead(work, shape), work.epilogue.store.lanes_text(),
+           work.next ? "Next" : "void");
   return assemble({.family = "gemm",
                    .header = "gemm.cuh",
                    .parameter = ": GemmParams {}",
@@ -72,22 +72,17 @@ KernelSource source_of(const Work& work, const device::GemmShape& shape) {
 std::unique_ptr<Launch> make_launch(const Gpu& gpu, std::shared_ptr<const Function> function,
                                     const Work& work, const Layout& layout, const Bindings& bindings) {
   const auto value = [&](Dim size) { return size.evaluate(bindings); };
-  const auto place = [&](const Access& access) {
-    return GemmLaunch::Place{access.slot, value(access.offset) * byte_size(access.dtype)};
-  };
   auto launch =
       std::make_unique<GemmLaunch>(gpu, std::move(function), layout, sizes_of(work.geometry, value));
   device::GemmParams& p = launch->layout.params;
-  launch->out = place(work.epilogue.store);
-  p.out_pitch = value(work.epilogue.store.pitch);
-  std::vector<Access> loads = work.epilogue.loads;
-  if (work.prologue) loads.insert(loads.end(), work.prologue->loads.begin(), work.prologue->loads.end());
-  for (const Access& load : loads) {
-    p.operands[launch->operands.size()] = {
-        .pitch = value(load.pitch),
-        .repeats = device::Divisor::of(value(load.repeats)),
-        .period = device::Divisor::of(load.period == 0 ? INT32_MAX : value(load.period))};
-    launch->operands.push_back(place(load));
+  launch->weights_slot = work.weights_slot, launch->other_slot = work.other_slot;
+  launch->other_weights = work.other_weights;
+  launch->out = work.epilogue.store.place(bindings), p.out_pitch = value(work.epilogue.store.pitch);
+  launch->operands.add(work.epilogue, bindings);
+  if (work.prologue) launch->operands.add(*work.prologue, bindings);
+  if (work.next) {
+    launch->operands.add(*work.next, bindings);
+    launch->next_out = work.next->store.place(bindings), p.next_pitch = value(work.next->store.pitch);
   }
   return launch;
 }

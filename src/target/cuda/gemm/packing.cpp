@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/divide_up.hpp"
 #include "base/format.hpp"
 #include "base/parallel.hpp"
 
@@ -32,6 +33,11 @@ void pack(const Sizes& sizes, int64_t groups_in_block, int64_t chunks, const Bit
   Ints channel_offsets(sizes.channels);
   for (int64_t k = 0, run = layout.channels_of_tap; k < sizes.channels; ++k)
     channel_offsets[k] = run == 0 ? k * layout.channel : k / run * layout.tap_x + k % run * layout.channel;
+  for (int64_t k = 0, in_word = piece / 4; layout.follows_product && k < sizes.channels; ++k) {
+    // Lane t has words 4 t to 4 t + 3 of each 16, and gives them as words t, 4 + t, 8 + t and 12 + t.
+    const int64_t word = k / in_word % 16;
+    channel_offsets[k] = (k + (word % 4 * 4 + word / 4 - word) * in_word) * layout.channel;
+  }
 
   parallel_for(sizes.y.taps * sizes.x.taps * chunks, 1, [&](int64_t begin, int64_t end) {
     for (int64_t step = begin; step < end; ++step) {
@@ -64,13 +70,16 @@ int64_t packed_columns(const Sizes& sizes) {
   return (sizes.columns + unit - 1) / unit * unit;
 }
 
-Packing pack_weights(const Sizes& sizes, int64_t groups_in_block) {
+Packing pack_weights(Sizes sizes, int64_t groups_in_block) {
+  if (sizes.is_separable) sizes.x.taps = sizes.y.taps = 1;
   const int64_t chunks =
       (byte_size(sizes.dtype, groups_in_block * sizes.channels) + row_bytes - 1) / row_bytes;
   const WeightLayout& w = sizes.weights;
-  return {.key = "wgmma " + to_string(Ints{sizes.columns, sizes.y.taps, sizes.x.taps, sizes.channels,
-                                           sizes.groups, sizes.parts, groups_in_block, w.offset, w.column,
-                                           w.tap_y, w.tap_x, w.channel, w.channels_of_tap}),
+  return {.key = "wgmma " +
+                 to_string(Ints{sizes.columns, sizes.y.taps, sizes.x.taps, sizes.channels, sizes.groups,
+                                sizes.parts, groups_in_block, w.offset, w.column, w.tap_y, w.tap_x, w.channel,
+                                w.channels_of_tap}) +
+                 (w.follows_product ? " after another" : ""),
           .bytes = sizes.y.taps * sizes.x.taps * chunks * packed_columns(sizes) * row_bytes,
           .pack = [=](const Tensor& constant, void* packed) {
             if (sizes.dtype == DType::F32) {
@@ -81,6 +90,26 @@ Packing pack_weights(const Sizes& sizes, int64_t groups_in_block) {
               pack(sizes, groups_in_block, chunks, constant.data<uint16_t>(), static_cast<uint16_t*>(packed));
             }
           }};
+}
+
+Packing pack_filters(const Sizes& sizes) {
+  const int64_t width = byte_size(sizes.dtype), chunk = row_bytes / width, taps = sizes.y.taps * sizes.x.taps;
+  const int64_t bytes = divide_up(sizes.groups, chunk) * taps * row_bytes;
+  const WeightLayout w = sizes.weights;
+  return {
+      .key = "filters " +
+             to_string(Ints{sizes.groups, sizes.y.taps, sizes.x.taps, w.offset, w.column, w.tap_y, w.tap_x}),
+      .bytes = bytes,
+      .pack = [=](const Tensor& constant, void* packed) {
+        std::memset(packed, 0, bytes);
+        for (int64_t i = 0; i < sizes.groups * taps; ++i) {
+          const int64_t channel = i / taps, tap = i % taps;
+          const int64_t from =
+              w.offset + channel * w.column + tap / sizes.x.taps * w.tap_y + tap % sizes.x.taps * w.tap_x;
+          const int64_t to = (channel / chunk * taps + tap) * chunk + channel % chunk;
+          std::memcpy(static_cast<std::byte*>(packed) + to * width, constant.data() + from * width, width);
+        }
+      }};
 }
 
 }  // namespace ferrule::cuda::gemm

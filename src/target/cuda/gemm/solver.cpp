@@ -12,31 +12,8 @@ namespace {
 
 using namespace gemm;
 
-struct Rated {
-  Layout layout;
-  double ms;
-};
-
-/// Those that fit, quickest first.
-std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, const Work& work,
-                        const GpuProperties& gpu) {
-  std::vector<Rated> all;
-  for (const Tiling& tiling : tilings) {
-    if (const std::optional<Layout> layout = lay_out(tiling, sizes, work, gpu))
-      all.push_back({*layout, estimate_ms(*layout, sizes, work, gpu)});
-  }
-  std::ranges::stable_sort(all, {}, &Rated::ms);
-  return all;
-}
-
 std::vector<Rated> rate_all(const Sizes& sizes, const Work& work, const GpuProperties& gpu) {
   return rate(tilings_for(sizes), sizes, work, gpu);
-}
-
-Sizes typical_sizes(const Geometry<Dim>& geometry) {
-  const Dim fewest = min(geometry.images, min(geometry.x.results, geometry.y.results));
-  if (typical_where(fewest, fewest) <= 0) return sizes_of(geometry, typical);
-  return sizes_of(geometry, [&](Dim size) { return typical_where(fewest, size); });
 }
 
 /// The typical sizes, and if the rows are open, a ladder of their counts.
@@ -110,13 +87,15 @@ class GemmSolver final : public Solver {
   std::string_view name() const override { return convolves_ ? "ConvImplicitGemmWgmma" : "wgmma"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    if (convolves_ && !conv_in(problem)) return "not a convolution";
+    if (convolves_ && !conv_in(problem) && !pair_in(problem)) return "not a convolution";
     if (!convolves_ && !product_in(problem)) return "not a matrix product";
     if (problem.as<PackedProblem>()) return "takes no packed weights";
     try {
       const Work work(problem);
       if (work.geometry.groups > 1 && tilings_for(typical_sizes(work.geometry)).empty())
         return "no tile suits its groups";
+      // No other solver would take over.
+      if (pair_in(problem) && rated(problem).empty()) return "no tile has room for both";
     } catch (const Unsuited& unsuited) {
       return unsuited.reason;
     }
@@ -127,18 +106,22 @@ class GemmSolver final : public Solver {
     return std::make_unique<GemmKernel>(gpu_, problem, configuration);
   }
 
+  /// A pair is worth one step only if that beats its two.
+  bool is_last_resort(const Problem& problem) const override {
+    const ConvPair* pair = pair_in(problem);
+    if (pair == nullptr) return false;
+    const Problem first = {pair->first, problem.fast_math}, second = {pair->second, problem.fast_math};
+    const double first_ms = pair->first.is_depthwise() ? depthwise_ms(gpu_, first) : estimate_ms(first);
+    return estimate_ms(problem) >= first_ms + estimate_ms(second);
+  }
+
   double estimate_ms(const Problem& problem) const override {
     const std::vector<Rated> all = rated(problem);
     return all.empty() ? HUGE_VAL : all[0].ms;
   }
 
   std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
-    const size_t most = effort == Effort::Tune ? 16 : 3;
-    const std::vector<Rated> all = rated(problem);
-    std::vector<std::string> texts;
-    // The first is the default.
-    for (size_t i = 1; i < std::min(all.size(), most); ++i) texts.push_back(to_string(all[i].layout.tiling));
-    return texts;
+    return runners_up(rated(problem), effort);
   }
 
  private:

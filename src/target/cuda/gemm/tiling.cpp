@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 
+#include "base/divide_up.hpp"
 #include "base/format.hpp"
 #include "target/cuda/driver/tensor_map.hpp"
 #include "target/cuda/gemm/packing.hpp"
@@ -20,7 +21,6 @@ using device::Sharing;
 /// Weights of up to this size stay in the L2 cache while the rows pass through it.
 constexpr int64_t cached_weight_bytes = 12 << 20;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
 int round_up(int64_t a, int64_t b) { return static_cast<int>(divide_up(a, b) * b); }
 
 /// Nothing unless a tile holds whole groups, or a group whole tiles.
@@ -37,6 +37,7 @@ std::optional<int64_t> groups_in_block(const Sizes& sizes, int columns) {
 /// The pairs of taps, along W and H, that one copy can serve.
 std::vector<std::pair<int, int>> shifts_for(const Sizes& sizes) {
   constexpr int most_taps = 7;
+  if (sizes.is_separable) return {{sizes.x.taps, sizes.y.taps}};
   const auto can_shift = [](const Axis<int64_t>& a) { return a.stride == 1 && a.taps <= most_taps; };
   std::vector<std::pair<int, int>> shifts = {{1, 1}};
   if (!can_shift(sizes.x)) return shifts;
@@ -96,7 +97,7 @@ bool set_tiles(const Sizes& sizes, const GpuProperties& gpu, Layout& layout) {
   p.columns = static_cast<int>(sizes.columns / sizes.parts);
   p.packed_columns = static_cast<int>(packed_columns(sizes));
   p.block_columns = Divisor::of(sizes.columns / sizes.groups * layout.groups_in_block);
-  p.channels = static_cast<int>(sizes.channels * layout.groups_in_block);
+  p.channels = static_cast<int>(sizes.channels * layout.groups_in_block / tiling.slices);
   p.chunks = Divisor::of(divide_up(byte_size(sizes.dtype, p.channels), row_bytes));
   p.copies = p.chunks.value * p.x.copied_taps * p.y.copied_taps;
   p.splits_log2 = std::countr_zero(static_cast<unsigned>(tiling.splits));
@@ -105,7 +106,8 @@ bool set_tiles(const Sizes& sizes, const GpuProperties& gpu, Layout& layout) {
   p.row_tiles = static_cast<int>(
       divide_up(p.rows, int64_t{shape.rows()} * (shape.sharing == Sharing::Weights ? 2 : 1)));
   if (tiling.splits > p.copies || p.row_tiles * column_tiles * tiling.cluster() > INT32_MAX / 2) return false;
-  p.tiles = static_cast<int>(p.row_tiles * column_tiles);
+  p.slice_tiles = Divisor::of(p.row_tiles * column_tiles);
+  p.tiles = p.slice_tiles.value * tiling.slices;
   const int64_t weight_bytes = int64_t{layout.steps()} * tiling.splits * p.packed_columns * row_bytes;
   const int band = weight_bytes <= cached_weight_bytes ? 1 : std::min(p.row_tiles, 2048 / shape.rows());
   p.band = Divisor::of(band);
@@ -122,7 +124,7 @@ std::optional<int> blocks_keeping_columns(const Layout& layout) {
   if (layout.rounds() == 1) return layout.blocks;
   const int across = layout.params.band_tiles.value * layout.tiling.cluster();
   const int blocks = layout.blocks / across * across;
-  if (layout.params.band.value != 1 || blocks == 0) return std::nullopt;
+  if (layout.params.band.value != 1 || blocks == 0 || layout.tiling.slices > 1) return std::nullopt;
   const int64_t rounds = divide_up(int64_t{layout.params.tiles} * layout.tiling.cluster(), blocks);
   return rounds * 20 <= int64_t{layout.rounds()} * 21 ? std::optional(blocks) : std::nullopt;
 }
@@ -137,11 +139,13 @@ bool set_slots(const Access& store, int64_t lanes, const GpuProperties& gpu, Lay
                           ? 0
                           : static_cast<int>(byte_size(store.dtype, lanes * 32 * shape.consumer_warps()));
   p.inbox_overlaps_slots = inbox > limit / 6;
-  const int room = limit - GemmParams::barrier_bytes - scratch - (p.inbox_overlaps_slots ? 0 : inbox);
+  const int annex = shape.is_separable ? shape.rows() * row_bytes
+                                       : shape.columns * shape.next_columns * layout.a.element_bytes;
+  const int room = limit - GemmParams::barrier_bytes - scratch - annex - (p.inbox_overlaps_slots ? 0 : inbox);
 
-  p.a_copy_bytes = layout.a.rows * row_bytes;
-  p.a_slot_bytes = round_up(p.a_copy_bytes, 1024);
   const int b_slot_bytes = shape.columns * row_bytes, shifts = shape.shifts_x * shape.shifts_y;
+  p.a_copy_bytes = layout.a.rows * row_bytes;
+  p.a_slot_bytes = round_up(p.a_copy_bytes + (shape.is_separable ? shifts * row_bytes : 0), 1024);
   const auto needed = [&](int for_each_tile, int most) {
     return static_cast<int>(std::min<int64_t>(int64_t{for_each_tile} * layout.rounds(), most));
   };
@@ -157,10 +161,11 @@ bool set_slots(const Access& store, int64_t lanes, const GpuProperties& gpu, Lay
   if (p.keeps_b) {
     layout.blocks = *blocks;
   } else {
-    a_slots = std::min(std::max(room / (p.a_slot_bytes + shifts * b_slot_bytes), 2), most_a);
+    a_slots =
+        std::min(std::max(room / (p.a_slot_bytes + shape.steps_for_a_copy() * b_slot_bytes), 2), most_a);
     b_slots =
         std::min((room - a_slots * p.a_slot_bytes) / b_slot_bytes, needed(b_slots, GemmParams::most_b_slots));
-    if (b_slots < needed(layout.steps(), 3)) return false;
+    if (b_slots < needed(layout.steps(), shape.is_separable ? 2 : 3)) return false;
   }
   a_slots = a_slots_beside(b_slots);
   p.a_slots = Divisor::of(a_slots);
@@ -168,7 +173,8 @@ bool set_slots(const Access& store, int64_t lanes, const GpuProperties& gpu, Lay
   p.reuses_slots = a_slots < needed(layout.copies(), INT32_MAX) ||
                    (!p.keeps_b && b_slots < needed(layout.steps(), INT32_MAX));
 
-  const int slots_end = GemmParams::barrier_bytes + a_slots * p.a_slot_bytes + b_slots * b_slot_bytes;
+  p.annex = GemmParams::barrier_bytes + a_slots * p.a_slot_bytes + b_slots * b_slot_bytes;
+  const int slots_end = p.annex + annex;
   p.inbox = p.inbox_overlaps_slots ? GemmParams::barrier_bytes : slots_end;
   p.scratch = std::max(slots_end, p.inbox + inbox);
   layout.shared_bytes = p.scratch + scratch;
@@ -184,6 +190,7 @@ std::string to_string(const Tiling& tiling) {
   if (shape.shifts_x * shape.shifts_y > 1) text += format(", shifts {}x{}", shape.shifts_y, shape.shifts_x);
   if (shape.sharing == Sharing::Weights) text += ", pairs";
   if (shape.sharing == Sharing::Sum) text += format(", split {}", tiling.splits);
+  if (shape.is_sliced) text += format(", {} slices", tiling.slices);
   return text;
 }
 
@@ -206,6 +213,10 @@ std::vector<Tiling> tilings_for(const Sizes& sizes) {
       shape.columns = columns;
       shape.parts = sizes.parts;
       shape.last_chunk_bytes = round_up(tail, 32);
+      shape.is_separable = sizes.is_separable, shape.next_columns = sizes.next_columns;
+      if (shape.is_separable && shape.teams * shape.strips > 1) continue;
+      if (shape.next_columns > 0 && (shape.strips > 1 || shape.is_light || columns != sizes.columns))
+        continue;
       if (shape.sums() > std::min(shape.registers() * 2 / 3, 128)) continue;
       for (const auto& [x, y] : shifts_for(sizes)) {
         shape.shifts_x = x;
@@ -215,7 +226,8 @@ std::vector<Tiling> tilings_for(const Sizes& sizes) {
         shape.sharing = Sharing::Weights;
         if (!shape.is_light && columns >= 64) all.push_back({shape});
         shape.sharing = Sharing::Sum;
-        for (int splits = 2; shape.teams == 1 && shape.parts == 1 && splits <= 8; splits *= 2)
+        for (int splits = 2; shape.teams == 1 && shape.parts == 1 && shape.next_columns == 0 && splits <= 8;
+             splits *= 2)
           all.push_back({shape, splits});
       }
     }
@@ -240,12 +252,13 @@ std::optional<Layout> lay_out(const Tiling& tiling, const Sizes& sizes, const Wo
   const GemmShape& shape = tiling.shape;
   const Access& store = work.epilogue.store;
   if (store.lanes != Access::Lanes::Aligned && shape.shifts_x * shape.shifts_y > 1) return std::nullopt;
-  if (work.prologue && shape.registers() - shape.sums() < 72) return std::nullopt;
+  if (work.prologue && shape.registers() - shape.sums() < (shape.is_separable ? 80 : 72)) return std::nullopt;
   Layout layout = {.tiling = tiling, .params = {}};
   if (!set_rows(sizes, layout) || !set_tiles(sizes, gpu, layout) ||
       !set_slots(store, sizes.lanes(), gpu, layout))
     return std::nullopt;
   layout.a.rounds_to_tf32 = sizes.dtype == DType::F32 && !work.prologue;
+  layout.a.is_unswizzled = shape.is_separable;
   return layout;
 }
 

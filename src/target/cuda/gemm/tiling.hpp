@@ -9,7 +9,7 @@ namespace ferrule::cuda::gemm {
 
 struct Tiling {
   device::GemmShape shape;
-  int splits = 1;
+  int splits = 1, slices = 1;
 
   int cluster() const { return shape.sharing == device::Sharing::Weights ? 2 : splits; }
 };
@@ -34,7 +34,7 @@ struct Layout {
 
   /// Of a block, for one tile.
   int copies() const { return (params.copies + tiling.splits - 1) / tiling.splits; }
-  int steps() const { return copies() * tiling.shape.shifts_x * tiling.shape.shifts_y; }
+  int steps() const { return copies() * tiling.shape.steps_for_a_copy(); }
   /// The most tiles that a block takes.
   int rounds() const { return (params.tiles * tiling.cluster() + blocks - 1) / blocks; }
 };

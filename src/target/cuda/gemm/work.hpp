@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/device.hpp"
 #include "target/cuda/gemm/fused.hpp"
 
 namespace ferrule::cuda::gemm {
@@ -11,7 +12,11 @@ struct Work {
 
   Geometry<Dim> geometry;
   Fused epilogue;
-  std::optional<Fused> prologue;
+  std::optional<Fused> prologue, next;
+  int weights_slot = 1;
+  /// Of the other convolution of a pair.
+  int other_slot = 0;
+  std::optional<Packing> other_weights;
 };
 
 }  // namespace ferrule::cuda::gemm

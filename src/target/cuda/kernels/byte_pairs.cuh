@@ -1,4 +1,4 @@
-// The card rounds two floats to 8 bits at once. Each of these gives what `convert` gives for the two alone.
+// The card rounds two floats to 8 bits at once. `encode` gives what `convert` gives for each alone.
 #pragma once
 
 #include "storage_types.cuh"
@@ -7,20 +7,30 @@ namespace ferrule::device {
 
 // The instructions take the higher element first.
 
-FERRULE_DEVICE void encode(Vec<f32, 2> x, Vec<u8, 2>& result) {
-  u32 packed;
-  asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, 0;"
-      : "=r"(packed)
-      : "r"(__float2int_rz(x[1])), "r"(__float2int_rz(x[0])));
-  result = bit_cast<Vec<u8, 2>>(u16(packed));
+/// Saturates both, and puts them below the low half of `rest`. ptxas folds a conversion from f32 into it.
+template <class T>
+FERRULE_DEVICE u32 pack_bytes(i32 low, i32 high, u32 rest) {
+  if constexpr (Same<T, u8>) {
+    asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %3;" : "=r"(rest) : "r"(high), "r"(low), "r"(rest));
+  } else {
+    asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %3;" : "=r"(rest) : "r"(high), "r"(low), "r"(rest));
+  }
+  return rest;
 }
 
-FERRULE_DEVICE void encode(Vec<f32, 2> x, Vec<i8, 2>& result) {
-  u32 packed;
-  asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, 0;"
-      : "=r"(packed)
-      : "r"(__float2int_rz(x[1])), "r"(__float2int_rz(x[0])));
-  result = bit_cast<Vec<i8, 2>>(u16(packed));
+template <class T>
+requires Same<T, u8> || Same<T, i8> FERRULE_DEVICE void encode(Vec<f32, 2> x, Vec<T, 2>& result) {
+  result = bit_cast<Vec<T, 2>>(u16(pack_bytes<T>(__float2int_rz(x[0]), __float2int_rz(x[1]), 0)));
+}
+
+/// After rounding to the nearest whole number.
+template <class T, int N>
+requires(N % 4 == 0) FERRULE_DEVICE void encode_nearest(Vec<f32, N> x, Vec<T, N>& result) {
+  Vec<u32, N / 4> words = {};
+  FERRULE_UNROLL
+  for (int i = N - 2; i >= 0; i -= 2)
+    words[i / 4] = pack_bytes<T>(__float2int_rn(x[i]), __float2int_rn(x[i + 1]), words[i / 4]);
+  result = bit_cast<Vec<T, N>>(words);
 }
 
 #if __CUDA_ARCH__ >= 890

@@ -5,8 +5,8 @@
 // its own. Their totals merge through shuffles, then through shared memory, and last across the cluster,
 // always in one order.
 //
-// The new key and value stay in registers, and nobody reads their place in the cache. So the one team that
-// writes them needs no barrier.
+// The new key and value stay in registers, and nobody uses what their place in the cache holds. So the one
+// team that writes them needs no barrier.
 #pragma once
 
 #include "region.cuh"
@@ -37,6 +37,7 @@ class CachedAttention {
   static constexpr int depth = 4;
 
   using Stored = Vec<T, chunk>;
+  using Packed = Words<T, chunk>;
   using Wide = Vec<f32, chunk>;
 
   /// Of some keys: the largest score, the sum of the weights relative to that, and the weighted values.
@@ -57,37 +58,45 @@ class CachedAttention {
 
   FERRULE_DEVICE void run() {
     allow_next_kernel();
-    wait_for_previous_kernel();
-    const int place = Indexing<int>::lookup(p.lengths[row], p.capacity, true, p.fault);
     const int key_head = first_head / (Heads / KeyHeads);
     const i64 start = (i64(row) * KeyHeads + key_head) * p.capacity * Size + column();
-    const Stored new_key = convert<T>(turned(Heads + key_head));
-    const Stored new_value = read_head(Heads + KeyHeads + key_head, column());
+    // The first turn of keys is fetched whether they count or not, so that it need not wait for the length.
+    for (int key = team(); key < min(depth * teams, p.capacity) && has_column(); key += teams)
+      prefetch_line(p.keys + start + key * Size), prefetch_line(p.values + start + key * Size);
+    wait_for_previous_kernel();
+    const i64 length = p.lengths[row];
+    Packed keys[depth], values[depth];
+    const auto fetch = [&](int first, i64 end) {
+      FERRULE_UNROLL
+      for (int i = 0; i < depth; ++i) {
+        const int key = first + i * teams;
+        keys[i] = load_words_if<chunk>(key < end && has_column(), p.keys + start + i64(key) * Size);
+        values[i] = load_words_if<chunk>(key < end && has_column(), p.values + start + i64(key) * Size);
+      }
+    };
+    fetch(team(), p.capacity);
+    const auto new_key = bit_cast<Packed>(convert<T>(turned(Heads + key_head)));
+    const auto new_value = bit_cast<Packed>(read_head(Heads + KeyHeads + key_head, column()));
     FERRULE_UNROLL
     for (int s = 0; s < Sharers; ++s)
       queries[s] = turned(first_head + s), totals[s] = {minus_infinity(), 0, {}};
 
+    const int place = Indexing<int>::lookup(length, p.capacity, true, p.fault);
     // A warp leaves the loop as one, for the sake of its shuffles.
     const int teams_before_in_warp = thread_index() % warp_size / team_size;
     for (int first = team(); first - teams_before_in_warp <= place; first += depth * teams) {
-      Stored keys[depth], values[depth];
+      if (first != team()) fetch(first, place);
       FERRULE_UNROLL
       for (int i = 0; i < depth; ++i) {
-        const int key = first + i * teams;
-        keys[i] = load_or_zeros<chunk>(key < place && has_column(), p.keys + start + i64(key) * Size);
-        values[i] = load_or_zeros<chunk>(key < place && has_column(), p.values + start + i64(key) * Size);
-      }
-      FERRULE_UNROLL
-      for (int i = 0; i < depth; ++i) {
-        if (first + i * teams == place) keys[i] = new_key, values[i] = new_value;
+        if (first + i * teams >= place) keys[i] = new_key, values[i] = new_value;
       }
       FERRULE_UNROLL
       for (int s = 0; s < Sharers; ++s) attend(s, first, place, keys, values);
     }
 
     if (team() == 0 && first_head % (Heads / KeyHeads) == 0 && has_column()) {
-      store(p.new_keys + start + i64(place) * Size, new_key);
-      store(p.new_values + start + i64(place) * Size, new_value);
+      store(p.new_keys + start + i64(place) * Size, bit_cast<Stored>(new_key));
+      store(p.new_values + start + i64(place) * Size, bit_cast<Stored>(new_value));
     }
     merge_in_warp();
     merge_in_cluster();
@@ -137,16 +146,17 @@ class CachedAttention {
     return key <= place ? product : minus_infinity();
   }
 
-  FERRULE_DEVICE void attend(int s, int first, int place, const Stored (&keys)[depth],
-                             const Stored (&values)[depth]) {
-    const auto scores = each_lane<depth>([&](int i) { return score(s, first + i * teams, place, keys[i]); });
+  FERRULE_DEVICE void attend(int s, int first, int place, const Packed (&keys)[depth],
+                             const Packed (&values)[depth]) {
+    const auto scores = each_lane<depth>(
+        [&](int i) { return score(s, first + i * teams, place, bit_cast<Stored>(keys[i])); });
     raise(totals[s], across_lanes(scores, [](f32 a, f32 b) { return math::max(a, b); }));
     FERRULE_UNROLL
     for (int i = 0; i < depth; ++i) {
       const f32 w = weight(scores[i], totals[s].top);
       totals[s].sum += w;
       FERRULE_UNROLL
-      for (int j = 0; j < chunk; ++j) totals[s].mixed[j] += w * convert<f32>(values[i][j]);
+      for (int j = 0; j < chunk; ++j) totals[s].mixed[j] += w * convert<f32>(bit_cast<Stored>(values[i])[j]);
     }
   }
 

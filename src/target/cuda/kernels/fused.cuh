@@ -22,6 +22,14 @@ FERRULE_DEVICE Words<T, N> fetch_operand(const GemmOperand& operand, int row, in
   }
 }
 
+/// Over a row of which each of the block's 256 threads has N elements. Each takes one of shared memory's
+/// first.
+template <int Columns, class T, int N, class Combine>
+FERRULE_DEVICE Vec<T, N> reduce_row(Vec<T, N> x, T identity, Combine combine) {
+  const auto inside = each_lane<N>([&](int i) { return thread_index() * N + i < Columns ? x[i] : identity; });
+  return splat<N>(Team<256, 256, 1>::all_reduce(across_lanes(inside, combine), combine));
+}
+
 /// With the card's tanh, whose 11 bits are enough for a 16-bit result.
 template <int N>
 FERRULE_DEVICE Vec<f32, N> coarse_gelu_tanh(Vec<f32, N> x) {

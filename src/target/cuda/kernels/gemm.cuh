@@ -12,17 +12,20 @@
 //
 // The host packs B as it will lie in shared memory, with its columns so ordered that a thread's sums are
 // neighbours in a result row. So the epilogue works on vectors, straight from registers.
+//
+// A neighbour can join at either end. A depthwise convolution before reads its taps from such a shifted copy,
+// and its results become A. A product after takes a tile of whole rows from the registers that finished it.
 #pragma once
 
-#include "fused.cuh"
+#include "filters.cuh"
 #include "wgmma.cuh"
 
 namespace ferrule::device {
 
 /// `Prologue`, which may be void, and `Epilogue` fetch their operands `by_column` and `by_row`, and `apply`
 /// takes a vector with both. The epilogue's are fetched `Ahead` units early, the first of them before the
-/// sum.
-template <class T, GemmShape Shape, class Prologue, class Epilogue, int Ahead, Lanes Stores>
+/// sum. A depthwise convolution's epilogue is the `Prologue`, and a second product's is `Next`.
+template <class T, GemmShape Shape, class Prologue, class Epilogue, int Ahead, Lanes Stores, class Next>
 class Gemm {
   static constexpr int lanes = result_lanes(sizeof(T));
   static constexpr int chunk = row_bytes / sizeof(T);
@@ -31,7 +34,9 @@ class Gemm {
   static constexpr int units = Shape.columns / unit_columns / Shape.parts;
   static constexpr int own_rows = 2 * Shape.strips;
   static constexpr int team_warps = 4 * Shape.groups;
-  static constexpr int shifts = Shape.shifts_x * Shape.shifts_y;
+  static constexpr int shifts = Shape.shifts_x * Shape.shifts_y, steps = Shape.steps_for_a_copy();
+  static constexpr int filter_bytes = Shape.is_separable ? shifts * row_bytes : 0;
+  static constexpr bool has_next = Shape.next_columns > 0;
   static constexpr int b_slot_bytes = Shape.columns * row_bytes;
   static constexpr int tile_bytes = Shape.rows() * Shape.columns * sizeof(f32);
   static constexpr bool is_pair = Shape.sharing == Sharing::Weights, is_split = Shape.sharing == Sharing::Sum;
@@ -39,9 +44,11 @@ class Gemm {
   using Sums = SumOf<T>[Shape.strips][Shape.columns / 2];
   using Vector = Vec<SumOf<T>, lanes>;
   using Quarter = Vec<SumOf<T>, 4>;
+  /// A strip's results, as the left operands of a second product.
+  using Fragments = Vec<u32, 4>[2 * units];
 
   struct Tile {
-    int row, column;
+    int row, column, slice;
   };
 
  public:
@@ -73,6 +80,8 @@ class Gemm {
   /// Lets a team multiply.
   static FERRULE_DEVICE Barrier turn() { return b_free()[GemmParams::most_b_slots]; }
   static FERRULE_DEVICE Barrier inbox_full() { return turn()[2]; }
+  /// A tile with a second product is never split.
+  static FERRULE_DEVICE Barrier annex_full() { return inbox_full(); }
 
   FERRULE_DEVICE Shared a_slot(int slot) const {
     return shared_start() + GemmParams::barrier_bytes + slot * p.a_slot_bytes;
@@ -104,11 +113,13 @@ class Gemm {
   }
 
   FERRULE_DEVICE Tile tile_at(int index) const {
+    const int slice = Shape.is_sliced ? index / p.slice_tiles : 0;
+    index -= slice * p.slice_tiles.value;
     const int top = index / p.band_tiles * p.band.value, within = index % p.band_tiles;
     const Divisor height = top + p.band.value > p.row_tiles ? p.last_band : p.band;
     const int row_tile = top + within % height;
     return {(is_pair ? 2 * row_tile + cluster_rank() : row_tile) * Shape.rows(),
-            within / height * Shape.columns};
+            within / height * Shape.columns, slice};
   }
 
   // The producers.
@@ -120,7 +131,7 @@ class Gemm {
       const Tile tile = tile_at(index);
       // The second of a pair may have no rows, and works only to keep step.
       const int row = tile.row < p.rows ? tile.row : 0, line = row / p.x.places;
-      const int first_channel = tile.column / p.block_columns * p.channels;
+      const int first_channel = (tile.column / p.block_columns + tile.slice) * p.channels;
       const int x = row % p.x.places * p.x.stride - p.x.pad, y = line % p.y.places * p.y.stride - p.y.pad;
       const int first_tap = first_copy() / p.chunks;
       int at = first_copy() % p.chunks, tap_x = first_tap % p.x.copied_taps,
@@ -130,7 +141,10 @@ class Gemm {
         const Barrier full = a_full()[ring.slot];
         const int channel = first_channel + at * chunk;
         wait(a_free()[ring.slot], ring.phase ^ 1);
-        arrive_and_announce(full, p.a_copy_bytes);
+        arrive_and_announce(full, p.a_copy_bytes + filter_bytes);
+        if constexpr (Shape.is_separable)
+          copy_bytes(a_slot(ring.slot) + p.a_copy_bytes, p.other_weights + at * filter_bytes, filter_bytes,
+                     full);
         if (p.is_image) {
           copy_pixels(a_slot(ring.slot), p.a, {channel, x, y, line / p.y.places}, tap_x * p.x.dilation,
                       tap_y * p.y.dilation, full);
@@ -144,7 +158,7 @@ class Gemm {
   }
 
   FERRULE_DEVICE const char* b_of(Tile tile, int copy, int shift) const {
-    const int block = (copy / p.chunks * shifts + shift) * p.chunks.value + copy % p.chunks;
+    const int block = (copy / p.chunks * steps + shift + tile.slice) * p.chunks.value + copy % p.chunks;
     return p.b + (i64(block) * p.packed_columns + tile.column) * row_bytes;
   }
   /// Columns past the end keep whatever the slot held. Their sums are dropped.
@@ -153,12 +167,17 @@ class Gemm {
   }
 
   FERRULE_DEVICE void copy_b() const {
+    if constexpr (has_next) {
+      constexpr int bytes = Shape.columns * Shape.next_columns * sizeof(T);
+      arrive_and_announce(annex_full(), bytes);
+      copy_bytes(shared_start() + p.annex, p.other_weights, bytes, annex_full());
+    }
     Ring ring;
     for (int index = first_tile(); index < p.tiles; index += tile_stride()) {
       const Tile tile = tile_at(index);
       const int bytes = b_bytes(tile);
       for (int copy = first_copy(); copy < end_copy(); ++copy) {
-        for (int shift = 0; shift < shifts; ++shift, ring.advance(p.b_slots.value)) {
+        for (int shift = 0; shift < steps; ++shift, ring.advance(p.b_slots.value)) {
           const Barrier full = b_full()[ring.slot];
           wait(b_free()[ring.slot], ring.phase ^ 1);
           arrive_and_announce(full, bytes);
@@ -183,16 +202,16 @@ class Gemm {
   }
 
   /// The result's row for a row of the product, or -1.
-  FERRULE_DEVICE int result_row(int row) const {
+  FERRULE_DEVICE int result_row(int row, Tile tile) const {
     if (row >= p.rows) return -1;
-    if (shifts == 1) return row;
+    if (shifts == 1) return tile.slice * p.rows + row;
     const int line = row / p.x.places, x = row % p.x.places, y = line % p.y.places;
     return x < p.x.results && y < p.y.results ? (line / p.y.places * p.y.results + y) * p.x.results + x : -1;
   }
 
   FERRULE_DEVICE void consume(int team, int warp) const {
     Ring a, b;
-    const auto skip_tile = [&] { skip(a, p.copies, p.a_slots), skip(b, p.copies * shifts, p.b_slots); };
+    const auto skip_tile = [&] { skip(a, p.copies, p.a_slots), skip(b, p.copies * steps, p.b_slots); };
     if (team == 1) skip_tile();
     u32 turn_phase = team ^ 1;
     const int own_first = first_tile() + team * tile_stride();
@@ -205,27 +224,35 @@ class Gemm {
       };
       int rows[own_rows];
       FERRULE_UNROLL
-      for (int i = 0; i < own_rows; ++i) rows[i] = result_row(own_row(i));
+      for (int i = 0; i < own_rows; ++i) rows[i] = result_row(own_row(i), tile);
 
       typename Epilogue::ByColumn by_column[Ahead];
       typename Epilogue::ByRow by_row[Ahead][own_rows];
       const auto fetch = [&](int unit) {
-        by_column[unit % Ahead] = Epilogue::by_column(p, column + unit * unit_columns, p.columns);
+        by_column[unit % Ahead] = Epilogue::by_column(p.operands, column + unit * unit_columns, p.columns);
         FERRULE_UNROLL
         for (int i = 0; i < own_rows; ++i)
           by_row[unit % Ahead][i] =
-              Epilogue::by_row(p, max(rows[i], 0), column + unit * unit_columns, p.columns);
+              Epilogue::by_row(p.operands, max(rows[i], 0), column + unit * unit_columns, p.columns);
       };
       if (index == own_first) wave().wait_for_inputs();
       FERRULE_UNROLL
       for (int unit = 0; unit < Ahead; ++unit) fetch(unit);
 
       Sums sums;
+      // Or else ptxas would take the last tile's for needed, and keep them through the second product.
+      FERRULE_UNROLL
+      for (int i = 0; has_next && i < Shape.columns / 2; ++i) sums[0][i] = 0;
       if constexpr (Shape.teams == 2) wait(turn()[team], turn_phase), turn_phase ^= 1;
-      multiply(sums, a, b, team, group_row);
+      if constexpr (Shape.is_separable) {
+        filter_and_multiply(sums, a, b);
+      } else {
+        multiply(sums, a, b, team, group_row);
+      }
       if constexpr (Shape.teams == 2) skip_tile();
       if constexpr (is_split) send_sums(sums, warp);
 
+      Fragments results;
       FERRULE_UNROLL
       for (int unit = 0; unit < units; ++unit) {
         FERRULE_UNROLL
@@ -236,15 +263,27 @@ class Gemm {
           for (int part = 0; part < Shape.parts; ++part)
             sum[part] = vector_of(sums, unit * Shape.parts + part, i);
           if constexpr (is_split) add_received(sum[0], piece(warp, unit, i));
-          store_result(Epilogue::apply(sum, by_column[unit % Ahead], by_row[unit % Ahead][i]),
-                       Stores == Lanes::Aligned ? rows[i] : own_row(i), column + unit * unit_columns);
+          const auto result = Epilogue::apply(sum, by_column[unit % Ahead], by_row[unit % Ahead][i]);
+          store_result(result, Stores == Lanes::Aligned ? rows[i] : own_row(i), column + unit * unit_columns);
+          if constexpr (has_next) keep(results, unit, i, result);
         }
         if (unit + Ahead < units) fetch(unit + Ahead);
       }
+      if constexpr (has_next) multiply_next(results, rows);
       if constexpr (is_split) break;
     }
     // The other block may still arrive at this one's barriers.
     if constexpr (is_pair) sync_cluster();
+  }
+
+  /// The matrix units would cut an f32 short.
+  template <int N>
+  static FERRULE_DEVICE Words<T, N> as_operand(Vec<T, N> value) {
+    if constexpr (Same<T, f32>) {
+      return each_lane<N>([&](int e) { return to_tf32(value[e]); });
+    } else {
+      return bit_cast<Words<T, N>>(value);
+    }
   }
 
   /// Applies the prologue to a group's rows, in place. Each thread keeps to one vector of channels.
@@ -255,10 +294,7 @@ class Gemm {
     for (int i = 0; i < 4 * Shape.strips; ++i) {
       auto& held = shared_at<Words<T, lanes>>(swizzled(rows + 16 * thread) + i * 16 * group_size);
       const Vector given = convert<f32>(bit_cast<Vec<T, lanes>>(held));
-      Vec<T, lanes> value = Prologue::apply(&given, operands, {});
-      if constexpr (Same<T, f32>)
-        value = each_lane<lanes>([&](int e) { return from_bits<f32>(to_tf32(value[e])); });
-      if (channel < p.channels) held = bit_cast<Words<T, lanes>>(value);
+      if (channel < p.channels) held = as_operand(Prologue::apply(&given, operands, {}));
     }
     publish_shared_writes();
     sync_group(warp_index() / 4);
@@ -268,8 +304,14 @@ class Gemm {
     if constexpr (Same<Prologue, void>) {
       return 0;
     } else {
-      return Prologue::by_column(p, at * chunk + thread_index() % 8 * lanes, p.channels);
+      return Prologue::by_column(p.operands, at * chunk + thread_index() % 8 * lanes, p.channels);
     }
+  }
+
+  FERRULE_DEVICE void free_b(int slot) const {
+    if (p.keeps_b || slot < 0) return;
+    if (is_pair && lane() < 2) arrive_in_block(lane(), b_free()[slot]);
+    if (!is_pair && lane() == 0) arrive(b_free()[slot]);
   }
 
   /// Slots are freed one step late, so that the matrix units always have the next step waiting.
@@ -277,9 +319,7 @@ class Gemm {
     int used_a = -1, used_b = -1;
     const auto free_slots = [&] {
       if (lane() == 0 && used_a >= 0) arrive(a_free()[used_a]);
-      if (p.keeps_b || used_b < 0) return;
-      if (is_pair && lane() < 2) arrive_in_block(lane(), b_free()[used_b]);
-      if (!is_pair && lane() == 0) arrive(b_free()[used_b]);
+      free_b(used_b);
     };
     int at = first_copy() % p.chunks;
     auto operands = prologue_operands(at);
@@ -331,9 +371,96 @@ class Gemm {
     commit_products();
   }
 
-  static FERRULE_DEVICE Vector vector_of(const Sums& sums, int unit, int i) {
+  template <class Strips>
+  static FERRULE_DEVICE Vector vector_of(const Strips& sums, int unit, int i) {
     return each_lane<lanes>(
         [&](int e) { return sums[i / 2][2 * unit * lanes + e / 2 * 4 + i % 2 * 2 + e % 2]; });
+  }
+
+  // A depthwise convolution first. Each warp filters its 16 rows while the chunk before is multiplied.
+
+  FERRULE_DEVICE void filter(Channels<T> (&sums)[16], Shared slot) const {
+    const auto word_at = [](Shared row) { return channels_at<T>(&shared_at<char>(row + 4 * lane())); };
+    Shared line = slot + warp_index() * 16 * row_bytes, filters = slot + p.a_copy_bytes;
+    FERRULE_ROLL
+    for (int y = 0; y < Shape.shifts_y; ++y) {
+      const auto weights = each_lane<Shape.shifts_x>([&](int x) { return word_at(filters + x * row_bytes); });
+      FERRULE_UNROLL
+      for (int place = 0; place < 15 + Shape.shifts_x; ++place) {
+        const Channels<T> pixel = word_at(line + place * row_bytes);
+        FERRULE_UNROLL
+        for (int x = 0; x < Shape.shifts_x; ++x) {
+          if (place >= x && place < x + 16)
+            sums[place - x] = multiply_add(pixel, weights[x], sums[place - x]);
+        }
+      }
+      line += p.x.places.value * row_bytes, filters += Shape.shifts_x * row_bytes;
+    }
+  }
+
+  FERRULE_DEVICE void filter_and_multiply(Sums& sums, Ring& a, Ring& b) const {
+    const Shared annex = shared_start() + p.annex;
+    int used_b = -1;
+    for (int at = first_copy(); at < end_copy();
+         ++at, a.advance(p.a_slots.value), b.advance(p.b_slots.value)) {
+      const int channel = at * chunk + lane() * word_lanes<T>;
+      const auto operands = Prologue::by_column(p.operands, channel, p.channels);
+      Channels<T> filtered[16] = {};
+      wait(a_full()[a.slot], a.phase);
+      filter(filtered, a_slot(a.slot));
+      sync_warp();
+      if (lane() == 0) arrive(a_free()[a.slot]);
+      wait_products<0>();
+      free_b(used_b);
+      FERRULE_UNROLL
+      for (int row = 0; row < 16; ++row) {
+        const u32 word = as_operand(Prologue::apply(&filtered[row], operands, {}))[0];
+        shared_at<u32>(annex + warp_index() * 16 * row_bytes + swizzled(row * row_bytes + 4 * lane())) =
+            channel < p.channels ? word : 0;
+      }
+      publish_shared_writes();
+      sync_group(warp_index() / 4);
+      wait(b_full()[b.slot], p.keeps_b ? 0 : b.phase);
+      issue<row_bytes>(sums, Matrix::at(annex + warp_index() / 4 * 64 * row_bytes),
+                       Matrix::at(b_slot(b.slot)), used_b >= 0);
+      used_b = b.slot;
+    }
+    wait_products<0>();
+    pin(sums[0]);
+    free_b(used_b);
+  }
+
+  // A second product. The host has put the depth of its B in the order in which the results lie in registers.
+
+  static FERRULE_DEVICE void keep(Fragments& fragments, int unit, int i, Vec<T, lanes> result) {
+    const Vec<u32, 4> words = as_operand(result);
+    FERRULE_UNROLL
+    for (int w = 0; w < 4; ++w) fragments[2 * unit + w / 2][w % 2 * 2 + i] = words[w];
+  }
+
+  FERRULE_DEVICE void multiply_next(const Fragments& left, const int (&rows)[own_rows]) const {
+    constexpr int columns = Shape.next_columns;
+    const Matrix right = Matrix::at(shared_start() + p.annex);
+    f32 sums[1][columns / 2] = {};
+    wait(annex_full(), 0);
+    begin_products();
+    FERRULE_UNROLL
+    for (int k = 0; k < 2 * units; ++k)
+      Wgmma<T, columns>::multiply_registers(sums[0], left[k],
+                                            right + (k / 4 * columns * row_bytes + k % 4 * 32), k > 0);
+    commit_products();
+    wait_products<0>();
+    pin(sums[0]);
+    const auto column = [](int unit) { return unit * unit_columns + lane() % 4 * lanes; };
+    const auto operands = each_lane<columns / unit_columns>(
+        [&](int unit) { return Next::by_column(p.operands, column(unit), columns); });
+    FERRULE_UNROLL
+    for (int v = 0; v < columns / unit_columns * own_rows; ++v) {
+      const int unit = v / own_rows, row = rows[v % own_rows];
+      const Vector sum = vector_of(sums, unit, v % own_rows);
+      store_where(row >= 0, static_cast<T*>(p.next_out) + row * p.next_pitch + column(unit),
+                  Next::apply(&sum, operands[unit], {}));
+    }
   }
 
   // A split sum. A piece is one vector of each lane of a warp. Its owner adds the other blocks' to its own,

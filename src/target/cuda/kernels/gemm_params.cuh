@@ -35,11 +35,18 @@ struct GemmShape {
   int last_chunk_bytes;
   /// How many neighbouring units of columns make one of the result.
   int parts;
+  /// The window is that of a depthwise convolution, whose result is multiplied under one tap.
+  bool is_separable;
+  /// Of a second product, on the tile's results. 0 if there is none.
+  int next_columns;
+  /// The depth is cut into slices, each of which has tiles and a result of its own.
+  bool is_sliced;
 
   bool operator==(const GemmShape&) const = default;
 
   constexpr int rows() const { return 64 * groups * strips; }
   constexpr int consumer_warps() const { return 4 * teams * groups; }
+  constexpr int steps_for_a_copy() const { return is_separable ? 1 : shifts_x * shifts_y; }
   /// The sums that a thread holds.
   constexpr int sums() const { return strips * columns / 2; }
   /// The producers hand their registers over, which only a whole group can.
@@ -75,12 +82,16 @@ struct GemmParams {
   const char* b;
   void* out;
   long long out_pitch;
+  /// The depthwise filters as filters.cuh describes them, or the second product's B.
+  const char* other_weights;
+  void* next_out;
+  long long next_pitch;
 
   int rows, columns, packed_columns;
   /// A tile is a cluster's. Tiles go down `band` rows of tiles, then across, so that the cache holds what
   /// they share.
   int tiles, row_tiles;
-  Divisor band, last_band, band_tiles;
+  Divisor band, last_band, band_tiles, slice_tiles;
 
   /// A column tile sums over the `channels` from `column / block_columns * channels` on, in chunks of 128
   /// bytes.
@@ -93,14 +104,14 @@ struct GemmParams {
   bool is_image;
   GemmAxis x, y;
 
-  /// Shared memory, from the barriers' end: the slots of A and of B, then what `inbox` and `scratch` point
-  /// at.
+  /// Shared memory, from the barriers' end: the slots of A and of B, then what `inbox`, `scratch` and `annex`
+  /// point at. The annex has the depthwise results, or the second product's B.
   Divisor a_slots, b_slots;
   int a_slot_bytes, a_copy_bytes;
   /// B has a slot for each step, and is fetched once.
   bool keeps_b;
   bool reuses_slots, inbox_overlaps_slots;
-  int inbox, scratch;
+  int inbox, scratch, annex;
   int overlap;
 
   GemmOperand operands[most_operands];

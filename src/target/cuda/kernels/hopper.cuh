@@ -136,6 +136,20 @@ FERRULE_DEVICE void copy_bytes(Shared to, const void* from, u32 bytes, Barrier d
                : "memory");
 }
 
+/// The same for bytes that are read once, and so should be the first to leave the cache.
+FERRULE_DEVICE void stream_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
+  u64 policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  asm volatile(FERRULE_BULK("", "") ".L2::cache_hint [%0], [%1], %2, [%3], %4;" ::"r"(to), "l"(from),
+               "r"(bytes), "r"(done.address), "l"(policy)
+               : "memory");
+}
+
+/// Into the L2 cache.
+FERRULE_DEVICE void prefetch_bytes(const void* from, u32 bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
+}
+
 /// To the same place in both blocks of a cluster of two.
 FERRULE_DEVICE void copy_bytes_to_pair(Shared to, const void* from, u32 bytes, Barrier done) {
   asm volatile(FERRULE_BULK("", "") ".multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(to), "l"(from),

@@ -57,6 +57,17 @@ FERRULE_DEVICE void store_if(bool condition, void* to, u16 x) {
 }
 #undef FERRULE_IF
 
+/// Brings a line into the L2 cache. That cache is never stale, so this may come before any wait.
+FERRULE_DEVICE void prefetch_line(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+/// `x & mask | bits`. With two constants the compiler would make two instructions of it.
+FERRULE_DEVICE u32 masked_or(u32 x, u32 mask, u32 bits) {
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(x) : "r"(x), "r"(mask), "r"(bits));
+  return x;
+}
+
 /// Both return the old value.
 FERRULE_DEVICE i32 atomic_exchange(i32* address, i32 value) { return atomicExch(address, value); }
 FERRULE_DEVICE i32 atomic_add(i32* address, i32 value) { return atomicAdd(address, value); }
@@ -85,9 +96,17 @@ FERRULE_DEVICE void see_earlier_writes() {
 
 // From sm_90 on.
 
-/// Waits for all the cluster's threads, and sees what they wrote.
+/// Waits for all the cluster's threads, and sees what they wrote to their own shared memory.
 FERRULE_DEVICE void meet_cluster() {
+#if __CUDACC_VER_MAJOR__ >= 13
+  // A full fence would wait for global memory too.
+  asm volatile(
+      "fence.release.sync_restrict::shared::cta.cluster; barrier.cluster.arrive.relaxed; "
+      "barrier.cluster.wait;" ::
+          : "memory");
+#else
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
 }
 /// The same place in the shared memory of any block of the cluster.
 template <class T>

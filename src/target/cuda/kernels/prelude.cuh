@@ -71,6 +71,10 @@ FERRULE_DEVICE To convert(From x) {
     return result;
   } else if constexpr (Real<From> && Integer<To> && !Same<To, bool>) {
     return detail::saturate<To>(x);
+  } else if constexpr (Same<To, f32> && (Same<From, u8> || Same<From, i8>)) {
+    // Under the exponent of 2^23 a byte is a float already, and the card converts only slowly.
+    constexpr u32 bias = Same<From, i8> ? 128 : 0;
+    return from_bits<f32>(0x4b000000 | (u8(x) ^ bias)) - (0x1p23F + bias);
   } else {
     return To(x);
   }

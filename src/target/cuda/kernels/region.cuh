@@ -2,6 +2,7 @@
 #pragma once
 
 #include "math.cuh"
+#include "tensor_core.cuh"
 
 namespace ferrule::device {
 
@@ -110,6 +111,18 @@ FERRULE_DEVICE auto each_lane(Compute compute) {
   return result;
 }
 
+/// `convert<To>(nearbyint(x))` for u8 or i8, which the card does for two lanes in one instruction.
+template <class To, class X>
+FERRULE_DEVICE auto nearest_byte(X x) {
+  if constexpr (requires(Vec<To, lane_count<X> + !lane_count<X>> bytes) { encode_nearest(x, bytes); }) {
+    Vec<To, lane_count<X>> bytes;
+    encode_nearest(x, bytes);
+    return bytes;
+  } else {
+    return convert<To>(math::nearbyint(x));
+  }
+}
+
 template <class T, int N, class Combine>
 FERRULE_DEVICE T across_lanes(Vec<T, N> x, Combine combine) {
   FERRULE_UNROLL
@@ -131,6 +144,13 @@ struct Team {
   static FERRULE_DEVICE int number() { return Stride == 1 ? thread_index() / Size : thread_index() % Stride; }
   static FERRULE_DEVICE int member() {
     return block_index() % Blocks * Size + thread_index() / Stride % Size;
+  }
+
+  /// Where this thread keeps its 16 bytes of a position of the row.
+  template <class T>
+  static FERRULE_DEVICE T* staged(int start, u32 position) {
+    return reinterpret_cast<T*>(shared_memory() + start +
+                                16 * (position / (Size * Blocks) * Threads + thread_index()));
   }
 
   /// Gives every member the same combination of all their values. The whole block calls it, and it takes a

@@ -9,31 +9,25 @@
 // first turn of the ring is fetched before the wait for the previous kernel; of a small matrix, that is all
 // of it.
 //
-// Codes become floats without a conversion, by being put under the exponent of a number whose last digit is
-// worth 1. Only the zero is taken off them: the scale is applied to a group's sum, in f32.
-//
 // At the end the stages are reused for the warps' sums, which are added in a fixed order.
 #pragma once
 
-#include "fused.cuh"
-#include "streamed_params.cuh"
-#include "tensor_core.cuh"
+#include "weight_chunk.cuh"
 
 namespace ferrule::device {
 
-/// `Scale` and `Zero` count only if the weights have such bytes. `Epilogue` is as in gemm.cuh, for 4 lanes.
+/// `Epilogue` is as in gemm.cuh, for 4 lanes.
 template <class T, class Scale, class Zero, StreamedShape Shape, class Epilogue, Lanes Stores>
 class Streamed {
-  static constexpr int bits = Shape.weights.bits, groups = Shape.weights.groups();
+  static constexpr int groups = Shape.weights.groups();
   static constexpr int chunk = Shape.weights.chunk(), chunk_bytes = Shape.weights.chunk_bytes();
   static constexpr int threads = Shape.warps * warp_size, tile_columns = StreamedWeights::tile_columns;
-  static constexpr bool has_codes = bits <= 8, uses_mma = !Same<T, f32>;
-  static constexpr int middle = has_codes ? 1 << (bits - 1) : 0;
+  static constexpr bool uses_mma = !Same<T, f32>;
 
   /// A lane has two rows of each strip, for each of its two columns.
   static constexpr int strip_rows = uses_mma ? 8 : 2, strips = (Shape.rows + strip_rows - 1) / strip_rows;
   using Sums = Vec<f32, 4>[strips];
-  using Values = Vec<u32, 4>[chunk * bits / 256];
+  using Chunk = WeightChunk<T, Scale, Zero, Shape.weights>;
 
   /// Four columns of one row of the block's results.
   struct Quad {
@@ -131,55 +125,13 @@ class Streamed {
     }
   }
 
-  // Unpacking.
-
-  static FERRULE_DEVICE u32 word_of(const Values& values, int number) {
-    return values[number / 4][number % 4];
-  }
-
-  /// A pair's codes, one in each half.
-  static FERRULE_DEVICE u32 codes_of(const Values& values, int pair) {
-    constexpr int in_word = 16 / bits;
-    return word_of(values, pair / in_word) >> (pair % in_word * bits) & (2 * middle - 1) * 0x10001;
-  }
-
-  static FERRULE_DEVICE Vec<f32, 2> wide_pair(const Values& values, int pair, f32 zero) {
-    if constexpr (has_codes) {
-      const u32 codes = codes_of(values, pair);
-      const auto centered = [&](u32 code) { return from_bits<f32>(0x4b000000 | code) - 0x1p23F - zero; };
-      return {centered(codes & 0xffff), centered(codes >> 16)};
-    } else {
-      return {from_bits<f32>(word_of(values, 2 * pair)), from_bits<f32>(word_of(values, 2 * pair + 1))};
-    }
-  }
-
-  static FERRULE_DEVICE u32 narrow_pair(const Values& values, int pair, f32 zero) {
-    if constexpr (!has_codes) {
-      return word_of(values, pair);
-    } else if constexpr (Same<T, bf16> && bits == 8) {
-      // Its mantissa is one bit short.
-      return bit_cast<u32>(convert<T>(wide_pair(values, pair, zero)));
-    } else {
-      constexpr u32 base_bits = Same<T, f16> ? 0x64006400 : 0x43004300;
-      constexpr f32 base = Same<T, f16> ? 1024 : 128;
-      constexpr bool has_fraction = Shape.weights.zero_bytes > 1;
-      const auto both = [](f32 x) { return convert<T>(splat<2>(x)); };
-      const auto raised = bit_cast<Vec<T, 2>>(codes_of(values, pair) | base_bits);
-      const Vec<T, 2> centered = instruction::sub(raised, both(base + (has_fraction ? middle : zero)));
-      return bit_cast<u32>(has_fraction ? instruction::sub(centered, both(zero - middle)) : centered);
-    }
-  }
-
   // The sum.
 
   /// A step is 16 of the depth. `x` is the lane's four elements of the step, in the first row.
-  static FERRULE_DEVICE void add_step(Sums& sums, const Values& values, int step, Vec<f32, 2> zeros,
-                                      const T* x) {
+  static FERRULE_DEVICE void add_step(Sums& sums, const Chunk& chunk, int step, const T* x) {
     constexpr int pitch = Shape.row_bytes() / sizeof(T);
     if constexpr (uses_mma) {
-      Vec<u32, 4> weights;
-      FERRULE_UNROLL
-      for (int i = 0; i < 4; ++i) weights[i] = narrow_pair(values, 4 * step + i, zeros[i % 2]);
+      const Vec<u32, 4> weights = chunk.fragment(step);
       FERRULE_UNROLL
       for (int strip = 0; strip < strips; ++strip) {
         const auto four =
@@ -189,7 +141,7 @@ class Streamed {
     } else {
       Vec<f32, 2> weights[4];
       FERRULE_UNROLL
-      for (int i = 0; i < 4; ++i) weights[i] = wide_pair(values, 4 * step + i, zeros[i % 2]);
+      for (int i = 0; i < 4; ++i) weights[i] = chunk.wide_pair(4 * step + i);
       FERRULE_UNROLL
       for (int row = 0; row < Shape.rows; ++row) {
         const Vec<f32, 4> four = load<4>(x + row * pitch);
@@ -200,33 +152,21 @@ class Streamed {
     }
   }
 
-  template <class Factor>
-  static FERRULE_DEVICE Vec<f32, 2 * groups> factors_at(const char* start) {
-    return convert<f32>(load<2 * groups>(reinterpret_cast<const Factor*>(start) + lane() / 4 * 2 * groups));
-  }
-
   static FERRULE_DEVICE void add_chunk(Sums& sums, int round, int turn) {
     const char* start = staged_weights(round) + turn * chunk_bytes;
     const T* x =
         staged_row(round, 0) + (warp() % Shape.split * Shape.turns() + turn) * chunk + lane() % 4 * 4;
-    Values values;
-    FERRULE_UNROLL
-    for (int i = 0; i < chunk * bits / 256; ++i)
-      values[i] = load<4>(reinterpret_cast<const u32*>(start) + 4 * (i * warp_size + lane()));
-    Vec<f32, 2 *groups> scales = splat<2 * groups>(1.0F), zeros = splat<2 * groups>(f32(middle));
-    if constexpr (has_codes) scales = factors_at<Scale>(start + Shape.weights.scales_start());
-    if constexpr (Shape.weights.zero_bytes > 0) zeros = factors_at<Zero>(start + Shape.weights.zeros_start());
-
+    const Chunk weights(start);
     constexpr int steps = Shape.weights.group / 16;
     FERRULE_UNROLL
     for (int group = 0; group < groups; ++group) {
       Sums part = {};
       FERRULE_UNROLL
       for (int step = group * steps; step < (group + 1) * steps; ++step)
-        add_step(part, values, step, {zeros[2 * group], zeros[2 * group + 1]}, x + 16 * step);
+        add_step(part, weights, step, x + 16 * step);
       FERRULE_UNROLL
       for (int i = 0; i < 4 * strips; ++i)
-        sums[i / 4][i % 4] += part[i / 4][i % 4] * scales[2 * group + i % 4 / 2];
+        sums[i / 4][i % 4] += part[i / 4][i % 4] * weights.scales[2 * group + i % 4 / 2];
     }
   }
 
@@ -264,7 +204,8 @@ class Streamed {
 
   FERRULE_DEVICE Operands operands_of(Quad quad) const {
     const int row = min(first_row() + quad.row, p.rows - 1), column = column_of(quad);
-    return {Epilogue::by_column(p, column, p.columns), Epilogue::by_row(p, row, column, p.columns)};
+    return {Epilogue::by_column(p.operands, column, p.columns),
+            Epilogue::by_row(p.operands, row, column, p.columns)};
   }
 
   FERRULE_DEVICE void finish(Quad quad, const Operands& operands) const {
@@ -278,18 +219,7 @@ class Streamed {
                                         8 * part + 4 * quad.number);
       totals[part] = each_lane<4>([&](int j) { return totals[part][j] + share[j]; });
     }
-    store_results(Epilogue::apply(totals, operands.of_column, operands.of_row), row, column);
-  }
-
-  template <class Result>
-  FERRULE_DEVICE void store_results(Vec<Result, 4> results, int row, int column) const {
-    Result* to = static_cast<Result*>(p.out) + row * p.out_pitch + column;
-    if constexpr (Stores == Lanes::Aligned) {
-      store<4>(to, results);
-    } else {
-      FERRULE_UNROLL
-      for (int j = 0; j < 4; ++j) store_where(column + j < p.columns, to + j, results[j]);
-    }
+    store_quad<Stores>(p, Epilogue::apply(totals, operands.of_column, operands.of_row), row, column);
   }
 
   const StreamedParams& p;

@@ -16,7 +16,7 @@ struct alignas(64) TensorMap {
 struct TensorMapFields {
   const void* address;
   int element_bytes;
-  bool rounds_to_tf32;
+  bool rounds_to_tf32, is_unswizzled;
   int rank;
   long long sizes[4];
   /// In bytes: multiples of 16, but for the first.

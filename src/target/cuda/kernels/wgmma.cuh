@@ -5,11 +5,10 @@
 // `swizzled`. One instruction sums over 32 bytes: 32 of u8, i8 or e4m3, 16 of f16 or bf16, or 8 of f32 cut
 // to TF32. Beside either integer type, b is i8.
 //
-//   Wgmma<T, N>::multiply(d, a, b, adds)             d[64, N] (+)= a[64, k] b[N, k]^T
-//   Wgmma<T, N>::multiply_registers(d, a, b, adds)   the same with `a` as a fragment of tensor_core.cuh's
-//   mma.
-//                                                    In 16 bits, b is [k, N] instead: rows of 64 elements,
-//                                                    with the next 64 columns `b.next_columns` further on
+//   multiply(d, a, b, adds)             d[64, N] (+)= a[64, k] b[N, k]^T
+//   multiply_registers(d, a, b, adds)   the same with `a` as a fragment of tensor_core.cuh's mma
+//   multiply_transposed(d, a, b, adds)  that, for 16 bits, with b as [k, N]: rows of 64 elements, and the
+//                                       next 64 columns `b.next_columns` further on
 //
 // Warp w holds rows 16 w to 16 w + 15. In its lane 4 g + t, d[4 j + 2 h + e] is row g + 8 h, column 8 j + 2 t
 // + e.
@@ -135,6 +134,10 @@ struct Wgmma;
                       "r"(a.bits), "r"(b.bits), "r"(int(adds)));                                            \
     }                                                                                                       \
     static FERRULE_DEVICE void multiply_registers(Sums& d, Vec<u32, 4> a, Matrix b, bool adds) {            \
+      FERRULE_BY_TYPE(", 0", N, "", "{" in0 ", " in1 ", " in2 ", " in3 "}", in4, in5,                       \
+                      "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b.bits), "r"(int(adds)));             \
+    }                                                                                                       \
+    static FERRULE_DEVICE void multiply_transposed(Sums& d, Vec<u32, 4> a, Matrix b, bool adds) {           \
       FERRULE_BY_TYPE(", 1", N, "", "{" in0 ", " in1 ", " in2 ", " in3 "}", in4, in5,                       \
                       "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b.bits), "r"(int(adds)));             \
     }                                                                                                       \

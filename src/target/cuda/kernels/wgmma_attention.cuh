@@ -1,4 +1,4 @@
-// Flash attention on wgmma, for f16 and bf16.
+// Flash attention on wgmma, for f16, bf16 and TF32.
 //
 // Blocks stay, and take item after item. One warp copies an item's queries, then its keys and values in turn,
 // into a ring of slots that all groups read. Each group has 64 queries, whose scores and outputs stay in
@@ -18,8 +18,10 @@ namespace ferrule::device {
 template <class T, class Bias, AttentionShape Shape>
 class WgmmaAttention {
   static constexpr int keys = Shape.keys(), slots = Shape.slots(), query_slots = Shape.query_slots();
-  static constexpr int columns = 64 * Shape.value_chunks();
+  static constexpr int columns = Shape.chunk() * Shape.value_chunks();
+  static constexpr int turned_slots = Shape.turned_slots(), first_turned = slots + query_slots;
   static constexpr int consumer_warps = 4 * Shape.groups;
+  static constexpr int producer_registers = Shape.groups == 3 ? 32 : Shape.turns_values() ? 56 : 40;
   static constexpr bool has_bias = !Same<Bias, void>;
 
   /// Exporters mask with -10,000 or less. Beside a key with an ordinary bias, such a one has no weight.
@@ -42,7 +44,7 @@ class WgmmaAttention {
 
   FERRULE_DEVICE void run() {
     allow_next_kernel();
-    if (thread_index() < slots + query_slots) {
+    if (thread_index() < first_turned + turned_slots) {
       initialize(full()[thread_index()], 2);
       initialize(noted()[thread_index()], 1);
       initialize(free()[thread_index()], consumer_warps);
@@ -51,31 +53,38 @@ class WgmmaAttention {
     sync_threads();
     const int warp = warp_index();
     if (warp < consumer_warps) {
-      if constexpr (Shape.groups > 1) raise_registers<Shape.groups == 2 ? 232 : 160>();
+      if constexpr (Shape.groups > 1)
+        raise_registers<Shape.groups == 2 ? (504 - producer_registers) / 2 : 160>();
       consume(warp);
     } else {
-      if constexpr (Shape.groups > 1) lower_registers<Shape.groups == 2 ? 40 : 32>();
+      if constexpr (Shape.groups > 1) lower_registers<producer_registers>();
       if (warp == consumer_warps && elect_one()) copy_rows();
       if (warp == consumer_warps + 1) write_notes();
+      if constexpr (Shape.turns_values()) {
+        if (warp >= consumer_warps + 2) turn_values();
+      }
     }
   }
 
  private:
-  // Shared memory. The slots of queries come after the others among the barriers and the notes.
+  // Shared memory. Among the barriers and the notes, the ring's slots come first, then the queries', and last
+  // those of transposed values.
 
   static FERRULE_DEVICE Barrier full() { return {shared_start()}; }
   static FERRULE_DEVICE Barrier free() { return full()[16]; }
   /// Tells the copying warp that the note of an item's queries is there.
   static FERRULE_DEVICE Barrier noted() { return free()[16]; }
-  /// For queries, where their keys end. For keys, whether they have a bias.
+  /// For queries, where their keys end. For keys, whether they have a bias. For values, whether they are the
+  /// block's last.
   static FERRULE_DEVICE int& note(int slot) { return shared_at<int>(noted()[16].address + 4 * slot); }
   static FERRULE_DEVICE Shared bias_of(int slot) { return shared_start() + Shape.header_bytes + 512 * slot; }
   static FERRULE_DEVICE Shared queries_in(int slot) {
     return bias_of(Shape.most_slots) + slot * Shape.query_bytes();
   }
-  static FERRULE_DEVICE Shared rows_in(int slot) {
+  static FERRULE_DEVICE Shared turned_in(int slot) {
     return queries_in(query_slots) + slot * Shape.slot_bytes();
   }
+  static FERRULE_DEVICE Shared rows_in(int slot) { return turned_in(turned_slots + slot); }
 
   static FERRULE_DEVICE int lane() { return thread_index() % warp_size; }
   static FERRULE_DEVICE f32 minus_infinity() { return from_bits<f32>(0xff800000); }
@@ -154,7 +163,9 @@ class WgmmaAttention {
       publish(slots + query_ring.slot, end);
       for (int half = 0; half / 2 * keys < end; ++half, ring.advance(slots)) {
         wait(free()[ring.slot], ring.phase ^ 1);
-        publish(ring.slot, half % 2 == 0 && store_bias(item, half / 2 * keys, ring.slot));
+        const int key = half / 2 * keys;
+        publish(ring.slot, half % 2 == 0 ? store_bias(item, key, ring.slot)
+                                         : key + keys >= end && index + block_count() >= p.items);
       }
     }
   }
@@ -163,7 +174,8 @@ class WgmmaAttention {
                                   Vec<i32, 4> at) {
     wait(free()[slot], phase ^ 1);
     arrive_and_announce(full()[slot], chunks * rows * row_bytes);
-    for (int i = 0; i < chunks; ++i, at[0] += 64) copy_box(to + i * rows * row_bytes, map, at, full()[slot]);
+    for (int i = 0; i < chunks; ++i, at[0] += Shape.chunk())
+      copy_box(to + i * rows * row_bytes, map, at, full()[slot]);
   }
 
   FERRULE_DEVICE void copy_rows() const {
@@ -187,6 +199,36 @@ class WgmmaAttention {
     }
   }
 
+  /// Each thread turns squares of 4 keys by 4 columns, so chosen that neither side meets a bank conflict. Of
+  /// each 8 keys the even ones come first, as a thread's weights do in a fragment.
+  static FERRULE_DEVICE void turn_values() {
+    const int quad = lane() % 8, piece = (quad & 6) ^ thread_index() % 64 / 8;
+    Ring ring = {1}, turned;
+    for (bool is_last = false; !is_last;
+         ring.advance(slots), ring.advance(slots), turned.advance(turned_slots)) {
+      wait(full()[ring.slot], ring.phase);
+      wait(free()[first_turned + turned.slot], turned.phase ^ 1);
+      is_last = note(ring.slot);
+      FERRULE_ROLL
+      for (int square = 0; square < keys / 32 * Shape.value_chunks(); ++square) {
+        const int key_chunk = square % (keys / 32), chunk = square / (keys / 32);
+        const Shared from =
+            rows_in(ring.slot) + (chunk * keys + 32 * key_chunk + quad / 2 * 8 + quad % 2) * row_bytes;
+        const Shared to = turned_in(turned.slot) + (key_chunk * columns + 32 * chunk + 4 * piece) * row_bytes;
+        const auto rows = each_lane<4>(
+            [&](int i) { return shared_at<Vec<u32, 4>>(swizzled(from + 2 * i * row_bytes + 16 * piece)); });
+        FERRULE_UNROLL
+        for (int j = 0; j < 4; ++j)
+          shared_at<Vec<u32, 4>>(swizzled(to + j * row_bytes + 16 * quad)) = {rows[0][j], rows[1][j],
+                                                                              rows[2][j], rows[3][j]};
+      }
+      publish_shared_writes();
+      sync_warp();
+      if (lane() == 0) arrive(full()[first_turned + turned.slot]);
+      if (lane() < consumer_warps / 2) arrive(free()[ring.slot]);
+    }
+  }
+
   // The consumers. Element i of a thread's sums is in its row i / 2 % 2.
 
   static FERRULE_DEVICE void release(int slot) {
@@ -195,7 +237,7 @@ class WgmmaAttention {
   }
 
   FERRULE_DEVICE void consume(int warp) const {
-    Ring ring, query_ring;
+    Ring ring, query_ring, turned;
     for (int index = block_index(); index < p.items;
          index += block_count(), query_ring.advance(query_slots)) {
       const Item item = item_at(index);
@@ -216,9 +258,16 @@ class WgmmaAttention {
 
         mask(scores, key, warp_query);
         update_softmax(scores, outputs, totals);
-        wait(full()[ring.slot], ring.phase);
-        accumulate_values(outputs, scores, Matrix::at(rows_in(ring.slot), keys * row_bytes));
-        release(ring.slot);
+        if constexpr (Shape.turns_values()) {
+          wait(full()[first_turned + turned.slot], turned.phase);
+          accumulate_values(outputs, scores, Matrix::at(turned_in(turned.slot)));
+          release(first_turned + turned.slot);
+          turned.advance(turned_slots);
+        } else {
+          wait(full()[ring.slot], ring.phase);
+          accumulate_values(outputs, scores, Matrix::at(rows_in(ring.slot), keys * row_bytes));
+          release(ring.slot);
+        }
         ring.advance(slots);
       }
       write_outputs(outputs, totals, item, warp_query + lane() / 4);
@@ -228,8 +277,8 @@ class WgmmaAttention {
   static FERRULE_DEVICE void compute_scores(Scores& scores, Matrix queries, Matrix rows) {
     begin_products();
     FERRULE_UNROLL
-    for (int k = 0; k < Shape.head_size; k += 16) {
-      const int chunk = k / 64 * row_bytes, within = k % 64 * sizeof(T);
+    for (int k = 0; k < Shape.head_size; k += 32 / sizeof(T)) {
+      const int chunk = k / Shape.chunk() * row_bytes, within = k % Shape.chunk() * sizeof(T);
       Wgmma<T, keys>::multiply(scores, queries + (chunk * Shape.queries() + within),
                                rows + (chunk * keys + within), k > 0);
     }
@@ -292,39 +341,59 @@ class WgmmaAttention {
   }
 
   static FERRULE_DEVICE void accumulate_values(Outputs& outputs, const Scores& weights, Matrix values) {
-    Vec<u32, 4> fragments[keys / 16];
+    constexpr int steps = keys * sizeof(T) / 32;
+    Vec<u32, 4> fragments[steps];
     FERRULE_UNROLL
-    for (int i = 0; i < keys / 4; ++i) fragments[i / 4][i % 4] = packed(weights[2 * i], weights[2 * i + 1]);
+    for (int i = 0; i < 4 * steps; ++i) {
+      if constexpr (Shape.turns_values()) {
+        // Half of the last place rounds a weight, which the matrix units then cut short.
+        fragments[i / 4][i % 2 * 2 + i / 2 % 2] = bit_cast<u32>(weights[i]) + 0x1000;
+      } else {
+        fragments[i / 4][i % 4] = packed(weights[2 * i], weights[2 * i + 1]);
+      }
+    }
     pin(outputs);
     begin_products();
     FERRULE_UNROLL
-    for (int k = 0; k < keys / 16; ++k)
-      Wgmma<T, columns>::multiply_registers(outputs, fragments[k], values + k * 16 * row_bytes, true);
+    for (int k = 0; k < steps; ++k) {
+      if constexpr (Shape.turns_values()) {
+        Wgmma<T, columns>::multiply_registers(outputs, fragments[k],
+                                              values + (k / 4 * columns * row_bytes + k % 4 * 32), true);
+      } else {
+        Wgmma<T, columns>::multiply_transposed(outputs, fragments[k], values + k * 16 * row_bytes, true);
+      }
+    }
     commit_products();
     wait_products<0>();
     pin(outputs);
   }
 
-  /// Neighbouring lanes trade pairs, so that a quad stores whole sectors of 32 bytes.
   FERRULE_DEVICE void write_outputs(const Outputs& outputs, const Totals& totals, Item item,
                                     int query) const {
-    const bool is_odd = lane() % 2;
-    const int column = is_odd * 8 + lane() % 4 / 2 * 4;
     FERRULE_UNROLL
     for (int row = 0; row < 2; ++row, query += 8) {
       f32 sum = totals.sum[row] + shuffle_xor(totals.sum[row], 1);
       sum += shuffle_xor(sum, 2);
       const f32 factor = Shape.zeroes_masked_rows && sum == 0 ? 0 : fast_reciprocal(sum);
-      T* out = static_cast<T*>(p.out) + column +
+      T* out = static_cast<T*>(p.out) +
                ((i64(item.batch) * p.queries + query) * p.heads.value + item.head) * Shape.value_size;
+      const auto write = [&](int column, auto value) {
+        store_where(query < p.queries && column < Shape.value_size, out + column, value);
+      };
       FERRULE_UNROLL
-      for (int first = 0; first < Shape.value_size; first += 16) {
+      for (int first = 0; first < Shape.value_size; first += 32 / sizeof(T)) {
         const f32* own = outputs + first / 2 + 2 * row;
-        const u32 left = packed(own[0] * factor, own[1] * factor),
-                  right = packed(own[4] * factor, own[5] * factor);
-        const u32 other = shuffle_xor(is_odd ? left : right, 1);
-        store_where(query < p.queries && first + column < Shape.value_size, out + first,
-                    Vec<u32, 2>{is_odd ? other : left, is_odd ? right : other});
+        if constexpr (Same<T, f32>) {
+          write(first + lane() % 4 * 2, Vec<f32, 2>{own[0] * factor, own[1] * factor});
+        } else {
+          // Neighbouring lanes trade pairs, so that a quad stores whole sectors of 32 bytes.
+          const bool is_odd = lane() % 2;
+          const u32 left = packed(own[0] * factor, own[1] * factor),
+                    right = packed(own[4] * factor, own[5] * factor);
+          const u32 other = shuffle_xor(is_odd ? left : right, 1);
+          write(first + is_odd * 8 + lane() % 4 / 2 * 4,
+                Vec<u32, 2>{is_odd ? other : left, is_odd ? right : other});
+        }
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/float_types.hpp"
 #include "target/cuda/emit/source.hpp"
 #include "target/cuda/solvers/operator_solver.hpp"
 #include "target/cuda/solvers/own_launch.hpp"
@@ -12,7 +13,7 @@
 namespace ferrule::cuda {
 namespace {
 
-constexpr int threads = 256;
+const int threads = 256;
 
 struct Division {
   Division(const PlainProblem& problem, const GpuProperties& gpu)
@@ -20,7 +21,7 @@ struct Division {
         key_heads(problem.inputs[1].shape[1].value()),
         size(problem.inputs[1].shape[3].value()) {
     // Each sharer takes about 20 registers, and a larger cluster than this is not portable.
-    constexpr int64_t most_sharers = 4, most_splits = 8;
+    const int64_t most_sharers = 4, most_splits = 8;
     // Queries that share a block share their reads of the cache, but filling the card comes first.
     const int64_t queries = typical(problem.inputs[1].shape[0]) * heads;
     sharers = std::clamp<int64_t>(queries / gpu.multiprocessors, 1, most_sharers);
@@ -73,6 +74,7 @@ class CachedAttentionKernel final : public Kernel {
                                       .header = "cached_attention.cuh",
                                       .parameter = format(": CachedAttentionParams<{}> {{}}", type),
                                       .threads = threads,
+                                      .min_blocks = division_.sharers == 1 ? 768 / threads : 1,
                                       .body = body}));
   }
 
@@ -115,7 +117,7 @@ class CachedAttentionSolver final : public OperatorSolver<CachedAttention, Cache
     if (auto reason = OperatorSolver::refusal(problem)) return reason;
     const auto* plain = problem.as<PlainProblem>();
     const Type& heads = plain->inputs[0];
-    if (widened(heads.dtype) != DType::F32 || is_storage_type(heads.dtype)) return "not f32 or 16 bits";
+    if (!is_activation_type(heads.dtype)) return "not f32 or 16 bits";
     if (!is_static({heads.shape[1], heads.shape[2], plain->inputs[1].shape[1]})) return "needs static heads";
     // A lane holds 16 bytes, which must all lie in one half of a head that turns.
     const int64_t bytes = byte_size(heads.dtype, heads.shape[2].value());

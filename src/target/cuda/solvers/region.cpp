@@ -33,7 +33,7 @@ class Variant {
   Variant(Gpu& gpu, const Schedule& schedule, bool is_64_bit)
       : emitted_(emit_region(schedule, is_64_bit)),
         function_(gpu.request(emitted_.source)),
-        steps_(ceil_div(schedule.region.row_size(), schedule.members())),
+        steps_(schedule.steps()),
         cluster_(schedule.cluster),
         few_blocks_(2 * gpu.properties().multiprocessors),
         description_(to_string(schedule)) {

@@ -8,11 +8,15 @@ namespace ferrule::cuda {
 Roofline roofline_of(const GpuProperties& gpu);
 /// What a vendor's library usually takes for a contraction.
 double library_ms(const GpuProperties& gpu, const Problem& contraction);
+/// What a depthwise convolution takes as a step of its own.
+double depthwise_ms(Gpu& gpu, const Problem& problem);
 
 /// Generates a kernel for any region, and for any matrix product spelled out as one.
 std::unique_ptr<Solver> make_region_solver(Gpu& gpu);
 /// Products with packed weights, or with few rows.
 std::unique_ptr<Solver> make_streamed_solver(Gpu& gpu);
+/// Depthwise convolutions of large images.
+std::unique_ptr<Solver> make_sliding_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_scan_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_scatter_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_top_k_solver(Gpu& gpu);
@@ -28,6 +32,8 @@ std::unique_ptr<Solver> make_cached_attention_solver(Gpu& gpu);
 
 std::unique_ptr<Solver> make_recurrence_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_wgmma_attention_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_matvec_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_sliced_solver(Gpu& gpu);
 /// Of products and of convolutions.
 std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/float_types.hpp"
 #include "target/cuda/driver/tensor_map.hpp"
 #include "target/cuda/emit/source.hpp"
 #include "target/cuda/kernels/wgmma_attention_params.cuh"
@@ -16,8 +17,12 @@ using device::AttentionShape;
 using device::Divisor;
 
 AttentionShape shape_of(const AttentionProblem& problem, int groups) {
-  return {static_cast<int>(problem.q.shape[3].value()), static_cast<int>(problem.v.shape[3].value()), groups,
-          problem.attention.causal, problem.attention.zero_masked_rows};
+  return {static_cast<int>(byte_size(problem.q.dtype)),
+          static_cast<int>(problem.q.shape[3].value()),
+          static_cast<int>(problem.v.shape[3].value()),
+          groups,
+          problem.attention.causal,
+          problem.attention.zero_masked_rows};
 }
 
 /// A third group leaves registers for narrow heads only, and would straddle a causal mask's steps.
@@ -60,6 +65,7 @@ struct AttentionLaunch final : Launch {
                      std::as_bytes(std::span(&p, 1)));
   }
 
+  bool uses_tf32() const override { return shape.turns_values(); }
   std::string detail() const override { return format("{} x {} tiles", shape.queries(), shape.keys()); }
 
   const Gpu& gpu;
@@ -79,9 +85,10 @@ class AttentionKernel final : public Kernel {
       if (is_static(q) && groups != groups_for(evaluate(q))) continue;
       const AttentionShape shape = shape_of(problem_, groups);
       const std::string body =
-          format("  WgmmaAttention<{}, {}, AttentionShape{{{}, {}, {}, {}, {}}}>(p).run();\n",
+          format("  WgmmaAttention<{}, {}, AttentionShape{{{}, {}, {}, {}, {}, {}}}>(p).run();\n",
                  name_of(problem_.q.dtype), problem_.bias ? name_of(problem_.bias->dtype) : "void",
-                 shape.head_size, shape.value_size, groups, shape.is_causal, shape.zeroes_masked_rows);
+                 shape.element_bytes, shape.head_size, shape.value_size, groups, shape.is_causal,
+                 shape.zeroes_masked_rows);
       functions_[groups] = gpu.request(assemble({.family = "attention",
                                                  .header = "wgmma_attention.cuh",
                                                  .parameter = ": WgmmaAttentionParams {}",
@@ -105,10 +112,12 @@ class AttentionKernel final : public Kernel {
     for (const View* view : {&problem_.q, &problem_.k, &problem_.v}) {
       const Ints sizes = evaluate(view->shape, bindings), strides = evaluate(view->strides, bindings);
       device::TensorMapFields& fields = launch->fields.at(launch->places.size());
-      fields = {.element_bytes = 2,
+      const int bytes = shape.element_bytes;
+      fields = {.element_bytes = bytes,
+                .rounds_to_tf32 = shape.turns_values(),
                 .rank = 4,
                 .sizes = {sizes[3], sizes[2], sizes[1], sizes[0]},
-                .strides = {2, 2 * strides[2], 2 * strides[1], 2 * strides[0]},
+                .strides = {bytes, bytes * strides[2], bytes * strides[1], bytes * strides[0]},
                 .rows = view == &problem_.q ? shape.queries() : shape.keys()};
       if (!can_encode(fields)) throw Declined("the copy engine cannot follow these strides");
       add_place(*view);
@@ -147,8 +156,10 @@ class AttentionSolver final : public Solver {
   std::optional<std::string> refusal(const Problem& problem) const override {
     const auto* work = problem.as<AttentionProblem>();
     if (work == nullptr) return "not attention";
-    if (!is_narrow_float(work->q.dtype)) return "needs 16 bits";
-    if (!problem.fast_math) return "needs fast math, since it rounds the softmax to 16 bits";
+    if (!is_activation_type(work->q.dtype)) return "needs f32, f16 or bf16";
+    if (!problem.fast_math) return "needs fast math, since it rounds the softmax";
+    if (work->q.dtype == DType::F32 && !known_le(max(work->q.shape[3], work->v.shape[3]), 64))
+      return "needs a head size up to 64 for TF32";
     if (work->bias && !is_by_key(*work->bias)) return "needs a bias that is the same for all queries";
     if (!(work->attention.scale > 1e-6 && work->attention.scale <= 1)) return "needs a scale between 0 and 1";
     return objection_to_operands(*work);

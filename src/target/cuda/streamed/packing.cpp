@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/convert.hpp"
+#include "base/float_types.hpp"
 #include "base/parallel.hpp"
 
 namespace ferrule::cuda::streamed {
@@ -26,6 +27,19 @@ std::vector<int> places_in_chunk(const device::StreamedWeights& form) {
 }
 
 }  // namespace
+
+std::optional<std::string> objection_to_operands(const Problem& problem) {
+  const MatMulProblem* product = product_in(problem);
+  if (product == nullptr || product->a.rank() != 2) return "not a product of two matrices";
+  const View &x = product->a, &b = product->b;
+  if (!is_activation_type(x.dtype) || b.dtype != x.dtype) return "needs f32, f16 or bf16";
+  if (!b.is_constant || !is_static(b.shape) || !is_static(b.strides) || !b.offset.is_constant() ||
+      ferrule::product(b.shape) == 0)
+    return "needs constant weights";
+  if (std::max(b.shape[0].value(), b.shape[1].value()) >= 1 << 27) return "has too many weights";
+  if (x.strides[1] != 1) return "needs contiguous rows";
+  return std::nullopt;
+}
 
 Weights::Weights(const Problem& problem) {
   const View& b = product_in(problem)->b;

@@ -1,11 +1,14 @@
 // Lays out a product's weights as kernels/streamed_params.cuh describes them.
 #pragma once
 
+#include "base/divide_up.hpp"
 #include "device/device.hpp"
 #include "target/cuda/kernels/streamed_params.cuh"
 #include "tune/problem.hpp"
 
 namespace ferrule::cuda::streamed {
+
+std::optional<std::string> objection_to_operands(const Problem& problem);
 
 /// A static matrix of constant weights. Its layout depends on neither the rows nor the kernel's shape.
 class Weights {
@@ -19,8 +22,8 @@ class Weights {
   /// Of each part.
   int64_t columns;
 
-  int64_t tiles() const { return (columns * parts + form.tile_columns - 1) / form.tile_columns; }
-  int64_t chunks() const { return (depth + form.chunk() - 1) / form.chunk(); }
+  int64_t tiles() const { return divide_up(columns * parts, form.tile_columns); }
+  int64_t chunks() const { return divide_up(depth, form.chunk()); }
   Packing packing() const;
 
  private:

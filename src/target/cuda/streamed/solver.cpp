@@ -17,8 +17,6 @@ constexpr int64_t few_rows = 16;
 /// A quarter of a multiprocessor's, so that the next kernel's blocks can fetch their weights beside ours.
 constexpr int usual_shared_bytes = 56 << 10;
 
-int64_t divide_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
-
 std::string to_string(const Shape& shape) { return format("split {}, {} stages", shape.split, shape.stages); }
 
 /// A problem as the kernel sees it.
@@ -86,8 +84,6 @@ struct Work {
   KernelSource source(const Shape& s) const {
     const WeightFormat coding = weights.coding.value_or(WeightFormat());
     SourceWriter out;
-    // The epilogue's text knows the parameter by this name.
-    out.line("using GemmParams = StreamedParams;");
     out.line("struct Epilogue {}", epilogue.text);
     out.line("constexpr StreamedShape shape = {{{{{}, {}, {}, {}}}, {}, {}, {}, {}, {}, {}}};",
              s.weights.bits, s.weights.group, s.weights.scale_bytes, s.weights.zero_bytes, s.element_bytes,
@@ -117,14 +113,11 @@ class StreamedLaunch final : public Launch {
   StreamedLaunch(const Work& work, Compiled kernel, const Bindings& bindings)
       : weights_(work.weights), kernel_(std::move(kernel)) {
     const auto value = [&](Dim size) { return size.evaluate(bindings); };
-    const auto place = [&](int slot, DType dtype, Dim offset) {
-      return Place{slot, value(offset) * byte_size(dtype)};
-    };
     const int64_t rows = value(work.rows()), row_blocks = divide_up(rows, kernel_.shape.rows);
     blocks_ = row_blocks * divide_up(weights_.tiles(), kernel_.shape.tiles());
     if (std::max(blocks_, rows + kernel_.shape.rows) > INT32_MAX) throw Declined("has too many rows");
     const gemm::Access& store = work.epilogue.store;
-    x_ = place(0, work.x.dtype, work.x.offset), out_ = place(store.slot, store.dtype, store.offset);
+    x_ = Place::of(0, work.x.dtype, value(work.x.offset)), out_ = store.place(bindings);
     params_ = {.x_pitch = value(work.x.strides[0]),
                .out_pitch = value(store.pitch),
                .rows = static_cast<int>(rows),
@@ -133,13 +126,7 @@ class StreamedLaunch final : public Launch {
                .tiles = static_cast<int>(weights_.tiles()),
                .chunks = static_cast<int>(weights_.chunks()),
                .row_blocks = device::Divisor::of(row_blocks)};
-    for (const gemm::Access& load : work.epilogue.loads) {
-      params_.operands[operands_.size()] = {
-          .pitch = value(load.pitch),
-          .repeats = device::Divisor::of(value(load.repeats)),
-          .period = device::Divisor::of(load.period == 0 ? INT32_MAX : value(load.period))};
-      operands_.push_back(place(load.slot, load.dtype, load.offset));
-    }
+    operands_.add(work.epilogue, bindings);
   }
 
   void issue(Queue& queue, const Arguments& arguments) const override {
@@ -148,7 +135,7 @@ class StreamedLaunch final : public Launch {
     p.weights = static_cast<const char*>(arguments.inputs[1]);
     p.out = out_.in(arguments.outputs);
     p.overlap = static_cast<int>(arguments.overlap);
-    for (size_t i = 0; i < operands_.size(); ++i) p.operands[i].data = operands_[i].in(arguments.inputs);
+    operands_.fill(p.operands, arguments.inputs);
     const LaunchShape shape = {.grid = {static_cast<unsigned>(blocks_), 1, 1},
                                .threads = 32 * Shape::warps,
                                .shared_bytes = static_cast<unsigned>(kernel_.shape.shared_bytes())};
@@ -164,20 +151,12 @@ class StreamedLaunch final : public Launch {
   }
 
  private:
-  /// A byte of one of the step's buffers.
-  struct Place {
-    int slot = 0;
-    int64_t offset = 0;
-
-    void* in(std::span<void* const> buffers) const { return static_cast<std::byte*>(buffers[slot]) + offset; }
-  };
-
   Weights weights_;
   Compiled kernel_;
   device::StreamedParams params_ = {};
   int64_t blocks_ = 0;
   Place x_, out_;
-  std::vector<Place> operands_;
+  gemm::BoundOperands operands_;
 };
 
 class StreamedKernel final : public Kernel {
@@ -212,17 +191,8 @@ class StreamedSolver final : public Solver {
   std::string_view name() const override { return "streamed"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    const MatMulProblem* product = product_in(problem);
-    if (product == nullptr || product->a.rank() != 2) return "not a product of two matrices";
-    const View &x = product->a, &b = product->b;
-    if (widened(x.dtype) != DType::F32 || is_storage_type(x.dtype) || b.dtype != x.dtype)
-      return "needs f32, f16 or bf16";
-    if (!b.is_constant || !is_static(b.shape) || !is_static(b.strides) || !b.offset.is_constant() ||
-        ferrule::product(b.shape) == 0)
-      return "needs constant weights";
-    if (std::max(b.shape[0].value(), b.shape[1].value()) >= 1 << 27) return "has too many weights";
-    if (x.strides[1] != 1) return "needs contiguous rows";
-    if (!problem.as<PackedProblem>() && known_lt(few_rows, x.shape[0]))
+    if (const auto objection = objection_to_operands(problem)) return objection;
+    if (!problem.as<PackedProblem>() && known_lt(few_rows, product_in(problem)->a.shape[0]))
       return "has too many rows for float weights";
     try {
       const Work work(problem);
@@ -232,8 +202,8 @@ class StreamedSolver final : public Solver {
     return std::nullopt;
   }
 
-  // It has never been timed on a card. So for float weights it shapes no step, and its estimate is one that
-  // only a measurement overturns.
+  // Its layout would be a second copy of float weights. So for those it shapes no step, and its estimate is
+  // one that only a measurement overturns.
 
   bool is_last_resort(const Problem& problem) const override { return !problem.as<PackedProblem>(); }
 

@@ -55,8 +55,8 @@ void copy_rows(device::Shared to, const device::TensorMapFields& map, device::Ba
       if (is_inside && at[0] + i >= 0 && at[0] + i < map.sizes[0])
         memcpy(&bits, from + (at[0] + i) * map.element_bytes, map.element_bytes);
       if (map.rounds_to_tf32) bits = device::to_tf32(device::from_bits<float>(bits));
-      memcpy(rows + device::swizzled(row * device::row_bytes + i * map.element_bytes), &bits,
-             map.element_bytes);
+      const device::Shared place = row * device::row_bytes + i * map.element_bytes;
+      memcpy(rows + (map.is_unswizzled ? place : device::swizzled(place)), &bits, map.element_bytes);
     }
   }
   count(running->rank, done, 0, map.rows * device::row_bytes);
@@ -112,6 +112,10 @@ inline void prefetch(const TensorMap&) {}
 inline void copy_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
   emulated::copy_bytes(cluster_rank(), to, from, bytes, done);
 }
+inline void stream_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
+  copy_bytes(to, from, bytes, done);
+}
+inline void prefetch_bytes(const void*, u32) {}
 inline void copy_bytes_to_pair(Shared to, const void* from, u32 bytes, Barrier done) {
   for (int rank = 0; rank < 2; ++rank) emulated::copy_bytes(rank, to, from, bytes, done);
 }

@@ -91,6 +91,9 @@ void store_if(bool condition, void* to, T x) {
   if (condition) *static_cast<T*>(to) = x;
 }
 
+inline void prefetch_line(const void*) {}
+inline u32 masked_or(u32 x, u32 mask, u32 bits) { return (x & mask) | bits; }
+
 inline i32 atomic_exchange(i32* address, i32 value) {
   return __atomic_exchange_n(address, value, __ATOMIC_RELAXED);
 }

@@ -14,7 +14,7 @@ struct Product {
   device::Matrix a, b;
   /// This thread's two rows of `a`, if it is in registers.
   unsigned rows[2][8];
-  bool has_rows, adds;
+  bool has_rows, is_transposed, adds;
 
   static float element(const void* address) {
     if constexpr (sizeof(T) == 4) {
@@ -32,7 +32,7 @@ struct Product {
   }
 
   float weight(int column, int k) const {
-    if (has_rows && sizeof(T) == 2) return element(b + column / 64 * (b.bits >> 16) * 16, k, column % 64);
+    if (is_transposed) return element(b + column / 64 * (b.bits >> 16) * 16, k, column % 64);
     const float value = element(b, column, k);
     return device::Integer<T> && value > 127 ? value - 256 : value;
   }
@@ -96,12 +96,18 @@ struct Wgmma {
     emulated::Product<T, N>{.sums = d, .a = a, .b = b, .adds = adds}.defer();
   }
 
-  static void multiply_registers(SumOf<T> (&d)[N / 2], Vec<u32, 4> a, Matrix b, bool adds) {
+  static void multiply_registers(SumOf<T> (&d)[N / 2], Vec<u32, 4> a, Matrix b, bool adds,
+                                 bool is_transposed = false) {
     const emulated::Exchange<Vec<u32, 4>> lanes(emulated::WarpOperation::Mma, a);
-    emulated::Product<T, N> product = {.sums = d, .b = b, .has_rows = true, .adds = adds};
+    emulated::Product<T, N> product = {
+        .sums = d, .b = b, .has_rows = true, .is_transposed = is_transposed, .adds = adds};
     for (int i = 0; i < 16; ++i)
       product.rows[i / 8][i % 8] = lanes[thread_index() / 4 * 4 + i % 4][i % 8 / 4 * 2 + i / 8];
     product.defer();
+  }
+
+  static void multiply_transposed(SumOf<T> (&d)[N / 2], Vec<u32, 4> a, Matrix b, bool adds) {
+    multiply_registers(d, a, b, adds, true);
   }
 };
 
