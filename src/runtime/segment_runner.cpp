@@ -48,6 +48,9 @@ SegmentRunner::SegmentRunner(Resources& resources, const Plan& plan, Segment seg
       places_(places),
       steps_(steps),
       faults_(faults) {
+  const auto convolves = [](const Step& step) { return conv_in(step.problem) || pair_in(step.problem); };
+  const bool is_light = resources.device().is_host() && std::ranges::none_of(plan.steps, convolves);
+  kept_bindings_ = is_light ? most_light_bindings : most_bindings;
   std::set<int> ports;
   for (const Step& step : std::span(plan.steps).subspan(segment_.first, segment_.last - segment_.first)) {
     ports.insert(step.inputs.begin(), step.inputs.end());
@@ -142,7 +145,7 @@ void SegmentRunner::select_binding(const Bindings& sizes) {
     bindings_.push_front(bind(sizes));
   }
   std::ranges::copy(bindings_.front().steps, steps_.begin() + segment_.first);
-  if (bindings_.size() > most_bindings) {
+  if (bindings_.size() > kept_bindings_) {
     resources_.queue->synchronize();
     bindings_.pop_back();
   }

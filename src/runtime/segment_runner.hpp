@@ -13,6 +13,8 @@ namespace ferrule {
 class SegmentRunner {
  public:
   static constexpr size_t most_bindings = 16;
+  /// On the host, and with no convolution, for which a library may generate code, a binding is small.
+  static constexpr size_t most_light_bindings = 128;
   /// One more than the callers' addresses take, for the context's own.
   static constexpr size_t most_recordings = AddressHistory::most_entries + 1;
 
@@ -60,6 +62,7 @@ class SegmentRunner {
   std::vector<int> ports_;
   /// Of scratch memory and of each port, as `prepare` found them.
   std::vector<void*> addresses_;
+  size_t kept_bindings_;
   /// The latest first.
   std::list<Binding> bindings_;
 };

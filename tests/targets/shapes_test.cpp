@@ -44,7 +44,8 @@ TEST_P(Shapes, RecentSizesAreNotBoundAgain) {
     expect_reference_results(context, graph_, inputs(1, length), tolerance_for(DType::F32));
     return context.steps()[0].launch;
   };
-  constexpr auto kept = static_cast<int64_t>(SegmentRunner::most_bindings);
+  const auto kept = static_cast<int64_t>(GetParam() == TargetKind::Cpu ? SegmentRunner::most_light_bindings
+                                                                       : SegmentRunner::most_bindings);
   const auto first = launch_at(1), second = launch_at(2);
   // The scratch moves meanwhile, which the first one's recording must not survive.
   for (int64_t length = 3; length <= kept; ++length) launch_at(length);
@@ -64,7 +65,7 @@ TEST_P(Shapes, MemoryStaysBoundedOverAThousandShapes) {
   for (int sweep = 0; sweep < (GetParam() == TargetKind::Gpu ? 2 : 1); ++sweep) {
     for (int64_t batch = batches; batch > 0; --batch) {
       for (int64_t length = 1; length <= lengths; ++length) context.set_inputs(inputs(batch, length));
-      if (batch == batches - 1) early_heap = heap_bytes();
+      if (batch == batches - 3) early_heap = heap_bytes();
     }
   }
   EXPECT_LE(heap_bytes() - early_heap, 64 << 10);

@@ -39,16 +39,23 @@ Region restricted(const Region& region, Dim variable, int64_t begin, int64_t end
   RegionBuilder builder;
   std::vector<int> moved;
   std::vector<std::optional<bool>> settled(region.body.size());
+  // The variables of other pieces' gathers, which would each cost this one a lookup.
+  Dims unused;
+  const auto narrowed = [&](Dim dim) {
+    for (const Dim looked_up : unused) dim = substitute(dim, looked_up, 0);
+    return substitute(dim, variable, shorter + begin);
+  };
   for (Instruction in : region.body) {
-    in.index = substitute(in.index, variable, shorter + begin);
-    for (Dim& guard : in.guards) guard = substitute(guard, variable, shorter + begin);
+    in.index = narrowed(in.index);
+    for (Dim& guard : in.guards) guard = narrowed(guard);
     const bool never = std::ranges::any_of(in.guards, [](Dim guard) { return known_lt(guard, 0); });
     const bool always = std::ranges::all_of(in.guards, [](Dim guard) { return known_le(0, guard); });
     if (in.code == Code::Inside && (never || always)) settled[moved.size()] = !never;
 
     if (in.code == Code::Apply && in.fn == Fn::Where && settled[in.args[0]].has_value()) {
       moved.push_back(moved[in.args[*settled[in.args[0]] ? 1 : 2]]);
-    } else if (in.code == Code::Load && never) {
+    } else if ((in.code == Code::Load || in.code == Code::Lookup) && never) {
+      if (in.code == Code::Lookup && in.index.is_index()) unused.push_back(in.index);
       moved.push_back(builder.literal(in.dtype, 0));
     } else {
       for (int& arg : in.args) arg = moved[arg];
