@@ -146,6 +146,12 @@ class GemmLaunch : public Launch {
                   size = piece.depth * width;
     product.b = scratch;
     if (!gemm_.right_is_constant) {
+      // Small matrices side by side: the next arrives while this one is multiplied.
+      const int64_t gap = task.batch + 1 < batches_ ? gemm_.right_batches[task.batch + 1] - offset : 0;
+      if (gap > 0 && gap <= size) {
+        const Elements next = gemm_.right.in(buffer, offset + gap).first;
+        product.upcoming = next.data(), product.upcoming_bytes = gap * next.width();
+      }
       return copy_block(simd_, gemm_.right.in(buffer, offset).from(piece.start, task.column), piece.depth,
                         panels_.used(task.column), scratch, width);
     }
