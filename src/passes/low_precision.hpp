@@ -36,7 +36,8 @@ struct LowPrecision {
 };
 
 /// For each contraction of an imported graph that could take 8 bits, the operand that is no weight. Its name
-/// is the node's, made unique. One value may stand under several names.
+/// is the node's, made unique. One value may stand under several names. A shortcut's result, which is stored
+/// before it is added, is among them too, as "NAME#result".
 std::vector<Port> quantizable_operands(const Graph& graph);
 
 }  // namespace ferrule

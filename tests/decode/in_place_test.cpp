@@ -111,6 +111,28 @@ TEST(InPlace, TheAttentionTakesOverRotaryEmbeddingsAndNothingLikeThem) {
         << turn;
 }
 
+TEST(InPlace, HeadsAndTheirHalvesMayBeCutFromOneProjection) {
+  for (const int first_high : {4, 3}) {
+    const std::string text = format(R"(
+      input %all: f32[1, 6, 1, 6]
+      input %cos: f32[6]
+      input %sin: f32[6]
+      %q_swapped = concat[3](neg(slice[[0, 0, 0, 3], [1, 4, 1, 3]](%all)), slice[sizes=[1, 4, 1, 3]](%all))
+      %k_swapped = concat[3](neg(slice[[0, {}, 0, 3], [1, 2, 1, 3]](%all)), slice[[0, 4, 0, 0], [1, 2, 1, 3]](%all))
+      %q_turned = add(mul(slice[sizes=[1, 4, 1, 6]](%all), %cos), mul(%q_swapped, %sin))
+      %k_turned = add(mul(slice[[0, 4, 0, 0], [1, 2, 1, 6]](%all), %cos), mul(%k_swapped, %sin))
+      %all_keys = concat[2](%keys, %k_turned)
+      output keys = %all_keys
+      output y = attention[0.5](%q_turned, %all_keys, %all_values)
+    )",
+                                    first_high);
+    const bool is_rotary = first_high == 4;
+    EXPECT_EQ(
+        attention_in(checked_in_place(step(text))).value_or(CachedAttention{.rotary = !is_rotary}).rotary,
+        is_rotary);
+  }
+}
+
 TEST(InPlace, AnyPrimitiveMayWorkAlongThePast) {
   for (const std::string_view result : {
            "cast[f32](dim_value[floor_div(3 - P, 2) + min(P, 3)*max(P, 2)])",

@@ -32,8 +32,10 @@ def test_beside_torch_compile(tmp_path, name, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("name", ["toy-resnet_fp16:int8", "toy-bert:int8", "toy-bert:fp8"])
-def test_8_bits_beside_their_simulation(tmp_path, name, target):
+@pytest.mark.parametrize(
+    "name", ["toy-resnet_fp16:int8", "toy-bert:int8", "toy-bert:fp8", "toy-llama-decode:int4"]
+)
+def test_few_bits_beside_their_simulation(tmp_path, name, target):
     _, (row,) = measure("accuracy", tmp_path, name, "--peer=pytorch", prepared=PREPARED, target=target)
     assert row.status == "ok" and row.worst_check.error > row.worst_check.bound / 10
 

@@ -47,6 +47,17 @@ def test_ranges_span_samples_of_any_shape_and_float_type(ferrule, tmp_path):
     assert "warning" not in saved.log and "3 products and convolutions on 4 samples" in saved.log
 
 
+def test_the_earlier_of_two_added_convolutions_gets_a_range_for_its_result(ferrule, tmp_path):
+    text = """g (float[1, 4, 5, 5] x) => (float[1, 4, 5, 5] y) {
+        a = Conv(x, w)  b = Relu(a)  c = Conv(b, w)  shortcut = Conv(x, v)  y = Add(shortcut, c) }"""
+    path = save(model(text, w=W[..., None, None], v=W.T[..., None, None]), tmp_path / "model.onnx")
+    x = random(1, 4, 5, 5)
+    flags = ["--int8", "--calibration-method", "max", *write_samples(tmp_path, {"x": x})]
+    ranges = compiled(ferrule, path, *flags).ranges
+    assert set(ranges) == {"a", "c", "shortcut", "shortcut#result"}
+    assert ranges["shortcut#result"] == extremes(np.einsum("ck,nchw->nkhw", W, x))
+
+
 def int8_error(x, low, high):
     step = (high - low) / 255
     return np.mean((np.clip(np.round(x / step) * step, low, high) - x) ** 2)

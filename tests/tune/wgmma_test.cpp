@@ -28,9 +28,9 @@ class Wgmma : public OnTarget {
     return named(conv_in(problem) ? "ConvImplicitGemmWgmma" : "wgmma");
   }
 
-  void check(const Problem& problem, const std::vector<std::string>& tilings, std::string_view name = {}) {
+  void check(const Problem& problem, const std::vector<std::string>& tilings) {
     SCOPED_TRACE(to_string(problem));
-    const Solver& solver = name.empty() ? solver_for(problem) : named(name);
+    const Solver& solver = solver_for(problem);
     ASSERT_EQ(solver.refusal(problem), std::nullopt);
     // In one batch.
     for (const std::string& tiling : tilings) solver.build(problem, tiling);
@@ -68,11 +68,6 @@ TEST_P(Wgmma, RingsWrapWithinATileAndAcrossTiles) {
 TEST_P(Wgmma, SplitSums) {
   check(dense(70, 64 * 11, 40), {"64x32 alone, split 2", "64x32 alone, split 8", "128x64 light, split 4"});
   check(dense(5, 300, 20, DType::F32), {"64x16 alone, split 8"});
-}
-
-TEST_P(Wgmma, SlicedSums) {
-  check(dense(150, 64 * 36, 136), {"128x128, pairs, 3 slices", "64x160 in turns, 4 slices"}, "wgmma_sliced");
-  check(dense(70, 32 * 32, 100, DType::F32), {""}, "wgmma_sliced");
 }
 
 TEST_P(Wgmma, RowsThatAreNotAligned) {

@@ -23,7 +23,7 @@ def add_flags(parser: argparse.ArgumentParser, out: str | None) -> None:
         "models",
         nargs="*",
         metavar="MODEL",
-        help="a row or a group, also with :int8 or :fp8; timm:MODEL:BATCH, or an .onnx or .pb file",
+        help="a row or a group, also with :int8, :fp8 or :int4; timm:MODEL:BATCH, or an .onnx or .pb file",
     )
     flags.add_build_flags(parser)
     flags.add_store_flags(parser)

@@ -12,8 +12,8 @@ from ferrule_bench.files import locked
 from ferrule_bench.generate import Array, InputSet
 from ferrule_bench.metric import rms_error
 from ferrule_bench.networks import loading
-from ferrule_bench.networks.rounding import RoundOperands
 from ferrule_bench.networks.llama import CacheInPlace, Llama
+from ferrule_bench.networks.rounding import RoundOperands
 from ferrule_bench.peers.peer import Job, Peer
 from ferrule_bench.prepared import Prepared
 

@@ -17,7 +17,6 @@ class GpuTarget final : public Target {
   explicit GpuTarget(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
     if (gpu_->properties().architecture == 90) {
       add(make_wgmma_solvers(*gpu_));
-      solvers_.push_back(make_sliced_solver(*gpu_));
       solvers_.push_back(make_matvec_solver(*gpu_));
       solvers_.push_back(make_wgmma_attention_solver(*gpu_));
       solvers_.push_back(make_recurrence_solver(*gpu_));

@@ -120,8 +120,7 @@ class Model {
     const double activations =
         input + static_cast<double>(sizes_.rows() * p_.columns) * moved_bytes() +
         static_cast<double>(byte_size(sizes_.dtype, sizes_.rows() * sizes_.next_columns));
-    const double weights =
-        128.0 * layout_.steps() * layout_.tiling.splits * layout_.tiling.slices * p_.packed_columns;
+    const double weights = 128.0 * layout_.steps() * layout_.tiling.splits * p_.packed_columns;
     return (activations / (1 + std::pow(cached_bytes / activations, 4)) + weights) /
            (memory_rate * gpu_.multiprocessors);
   }
@@ -151,13 +150,6 @@ std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, 
   }
   std::ranges::stable_sort(all, {}, &Rated::ms);
   return all;
-}
-
-std::vector<std::string> runners_up(const std::vector<Rated>& all, Effort effort) {
-  const size_t most = effort == Effort::Tune ? 16 : 3;
-  std::vector<std::string> texts;
-  for (size_t i = 1; i < std::min(all.size(), most); ++i) texts.push_back(to_string(all[i].layout.tiling));
-  return texts;
 }
 
 }  // namespace ferrule::cuda::gemm

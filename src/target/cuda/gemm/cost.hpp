@@ -1,7 +1,6 @@
 #pragma once
 
 #include "target/cuda/gemm/tiling.hpp"
-#include "tune/solver.hpp"
 
 namespace ferrule::cuda::gemm {
 
@@ -16,8 +15,5 @@ struct Rated {
 /// Those that fit, quickest first.
 std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, const Work& work,
                         const GpuProperties& gpu);
-
-/// The configurations that a search tries besides the first, which is the default.
-std::vector<std::string> runners_up(const std::vector<Rated>& all, Effort effort);
 
 }  // namespace ferrule::cuda::gemm

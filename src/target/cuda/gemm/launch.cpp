@@ -54,10 +54,10 @@ KernelSource source_of(const Work& work, const device::GemmShape& shape) {
   out.line("struct Epilogue {}", work.epilogue.text);
   if (work.prologue) out.line("struct Prologue {}", work.prologue->text);
   if (work.next) out.line("struct Next {}", work.next->text);
-  out.line("constexpr GemmShape shape = {{{}, {}, {}, {}, Sharing({}), {}, {}, {}, {}, {}, {}, {}, {}}};",
+  out.line("constexpr GemmShape shape = {{{}, {}, {}, {}, Sharing({}), {}, {}, {}, {}, {}, {}, {}}};",
            shape.teams, shape.groups, shape.strips, shape.columns, static_cast<int>(shape.sharing),
            shape.is_light, shape.shifts_x, shape.shifts_y, shape.last_chunk_bytes, shape.parts,
-           shape.is_separable, shape.next_columns, shape.is_sliced);
+           shape.is_separable, shape.next_columns);
   out.line("Gemm<{}, shape, {}, Epilogue, {}, {}, {}>(p).run();", name_of(work.geometry.dtype),
            work.prologue ? "Prologue" : "void", units_ahead(work, shape), work.epilogue.store.lanes_text(),
            work.next ? "Next" : "void");

@@ -121,7 +121,12 @@ class GemmSolver final : public Solver {
   }
 
   std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
-    return runners_up(rated(problem), effort);
+    const size_t most = effort == Effort::Tune ? 16 : 3;
+    const std::vector<Rated> all = rated(problem);
+    std::vector<std::string> texts;
+    // The first is the default.
+    for (size_t i = 1; i < std::min(all.size(), most); ++i) texts.push_back(to_string(all[i].layout.tiling));
+    return texts;
   }
 
  private:

@@ -97,7 +97,7 @@ bool set_tiles(const Sizes& sizes, const GpuProperties& gpu, Layout& layout) {
   p.columns = static_cast<int>(sizes.columns / sizes.parts);
   p.packed_columns = static_cast<int>(packed_columns(sizes));
   p.block_columns = Divisor::of(sizes.columns / sizes.groups * layout.groups_in_block);
-  p.channels = static_cast<int>(sizes.channels * layout.groups_in_block / tiling.slices);
+  p.channels = static_cast<int>(sizes.channels * layout.groups_in_block);
   p.chunks = Divisor::of(divide_up(byte_size(sizes.dtype, p.channels), row_bytes));
   p.copies = p.chunks.value * p.x.copied_taps * p.y.copied_taps;
   p.splits_log2 = std::countr_zero(static_cast<unsigned>(tiling.splits));
@@ -106,8 +106,7 @@ bool set_tiles(const Sizes& sizes, const GpuProperties& gpu, Layout& layout) {
   p.row_tiles = static_cast<int>(
       divide_up(p.rows, int64_t{shape.rows()} * (shape.sharing == Sharing::Weights ? 2 : 1)));
   if (tiling.splits > p.copies || p.row_tiles * column_tiles * tiling.cluster() > INT32_MAX / 2) return false;
-  p.slice_tiles = Divisor::of(p.row_tiles * column_tiles);
-  p.tiles = p.slice_tiles.value * tiling.slices;
+  p.tiles = static_cast<int>(p.row_tiles * column_tiles);
   const int64_t weight_bytes = int64_t{layout.steps()} * tiling.splits * p.packed_columns * row_bytes;
   const int band = weight_bytes <= cached_weight_bytes ? 1 : std::min(p.row_tiles, 2048 / shape.rows());
   p.band = Divisor::of(band);
@@ -124,7 +123,7 @@ std::optional<int> blocks_keeping_columns(const Layout& layout) {
   if (layout.rounds() == 1) return layout.blocks;
   const int across = layout.params.band_tiles.value * layout.tiling.cluster();
   const int blocks = layout.blocks / across * across;
-  if (layout.params.band.value != 1 || blocks == 0 || layout.tiling.slices > 1) return std::nullopt;
+  if (layout.params.band.value != 1 || blocks == 0) return std::nullopt;
   const int64_t rounds = divide_up(int64_t{layout.params.tiles} * layout.tiling.cluster(), blocks);
   return rounds * 20 <= int64_t{layout.rounds()} * 21 ? std::optional(blocks) : std::nullopt;
 }
@@ -190,7 +189,6 @@ std::string to_string(const Tiling& tiling) {
   if (shape.shifts_x * shape.shifts_y > 1) text += format(", shifts {}x{}", shape.shifts_y, shape.shifts_x);
   if (shape.sharing == Sharing::Weights) text += ", pairs";
   if (shape.sharing == Sharing::Sum) text += format(", split {}", tiling.splits);
-  if (shape.is_sliced) text += format(", {} slices", tiling.slices);
   return text;
 }
 

@@ -9,7 +9,7 @@ namespace ferrule::cuda::gemm {
 
 struct Tiling {
   device::GemmShape shape;
-  int splits = 1, slices = 1;
+  int splits = 1;
 
   int cluster() const { return shape.sharing == device::Sharing::Weights ? 2 : splits; }
 };

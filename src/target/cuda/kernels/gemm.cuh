@@ -48,7 +48,7 @@ class Gemm {
   using Fragments = Vec<u32, 4>[2 * units];
 
   struct Tile {
-    int row, column, slice;
+    int row, column;
   };
 
  public:
@@ -113,13 +113,11 @@ class Gemm {
   }
 
   FERRULE_DEVICE Tile tile_at(int index) const {
-    const int slice = Shape.is_sliced ? index / p.slice_tiles : 0;
-    index -= slice * p.slice_tiles.value;
     const int top = index / p.band_tiles * p.band.value, within = index % p.band_tiles;
     const Divisor height = top + p.band.value > p.row_tiles ? p.last_band : p.band;
     const int row_tile = top + within % height;
     return {(is_pair ? 2 * row_tile + cluster_rank() : row_tile) * Shape.rows(),
-            within / height * Shape.columns, slice};
+            within / height * Shape.columns};
   }
 
   // The producers.
@@ -131,7 +129,7 @@ class Gemm {
       const Tile tile = tile_at(index);
       // The second of a pair may have no rows, and works only to keep step.
       const int row = tile.row < p.rows ? tile.row : 0, line = row / p.x.places;
-      const int first_channel = (tile.column / p.block_columns + tile.slice) * p.channels;
+      const int first_channel = tile.column / p.block_columns * p.channels;
       const int x = row % p.x.places * p.x.stride - p.x.pad, y = line % p.y.places * p.y.stride - p.y.pad;
       const int first_tap = first_copy() / p.chunks;
       int at = first_copy() % p.chunks, tap_x = first_tap % p.x.copied_taps,
@@ -158,7 +156,7 @@ class Gemm {
   }
 
   FERRULE_DEVICE const char* b_of(Tile tile, int copy, int shift) const {
-    const int block = (copy / p.chunks * steps + shift + tile.slice) * p.chunks.value + copy % p.chunks;
+    const int block = (copy / p.chunks * steps + shift) * p.chunks.value + copy % p.chunks;
     return p.b + (i64(block) * p.packed_columns + tile.column) * row_bytes;
   }
   /// Columns past the end keep whatever the slot held. Their sums are dropped.
@@ -202,9 +200,9 @@ class Gemm {
   }
 
   /// The result's row for a row of the product, or -1.
-  FERRULE_DEVICE int result_row(int row, Tile tile) const {
+  FERRULE_DEVICE int result_row(int row) const {
     if (row >= p.rows) return -1;
-    if (shifts == 1) return tile.slice * p.rows + row;
+    if (shifts == 1) return row;
     const int line = row / p.x.places, x = row % p.x.places, y = line % p.y.places;
     return x < p.x.results && y < p.y.results ? (line / p.y.places * p.y.results + y) * p.x.results + x : -1;
   }
@@ -224,7 +222,7 @@ class Gemm {
       };
       int rows[own_rows];
       FERRULE_UNROLL
-      for (int i = 0; i < own_rows; ++i) rows[i] = result_row(own_row(i), tile);
+      for (int i = 0; i < own_rows; ++i) rows[i] = result_row(own_row(i));
 
       typename Epilogue::ByColumn by_column[Ahead];
       typename Epilogue::ByRow by_row[Ahead][own_rows];

@@ -39,8 +39,6 @@ struct GemmShape {
   bool is_separable;
   /// Of a second product, on the tile's results. 0 if there is none.
   int next_columns;
-  /// The depth is cut into slices, each of which has tiles and a result of its own.
-  bool is_sliced;
 
   bool operator==(const GemmShape&) const = default;
 
@@ -91,7 +89,7 @@ struct GemmParams {
   /// A tile is a cluster's. Tiles go down `band` rows of tiles, then across, so that the cache holds what
   /// they share.
   int tiles, row_tiles;
-  Divisor band, last_band, band_tiles, slice_tiles;
+  Divisor band, last_band, band_tiles;
 
   /// A column tile sums over the `channels` from `column / block_columns * channels` on, in chunks of 128
   /// bytes.

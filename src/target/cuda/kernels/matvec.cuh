@@ -1,8 +1,8 @@
 // The products of a decoder's token: a few rows of 16 bits, and weights that take microseconds to read.
 //
 // Such kernels come in a chain, and memory must stay busy across its links. Each has one block for each
-// multiprocessor, with half of its shared memory. So the next kernel's blocks are spread evenly, as places
-// come free, and fill their rings with weights while this one still runs.
+// multiprocessor, with about half of its shared memory. So the next kernel's blocks find room beside
+// this one's, and fill their rings with weights while this one still runs.
 //
 // A block's pieces of weights are shared out evenly among its warps. Each warp has a ring of its own, and x
 // lies whole in shared memory, so warps meet only at the start and at the end. The weights are the *left*
@@ -39,9 +39,7 @@ class MatVec {
     if (lane() < p.stages) initialize(full(lane()), 1), publish_barriers();
     sync_warp();
     const int first = first_piece(warp), end = first_piece(warp + 1);
-    for (int slot = 0; slot < min(p.stages, end - first); ++slot) {
-      copy(first + slot, slot);
-    }
+    start_early(first, end - first);
     wait_for_previous_kernel();
     // A bias and a residual arrive while the sum is made.
     const Operands operands = operands_of(thread_index());
@@ -98,6 +96,24 @@ class MatVec {
     if (!elect_one()) return;
     arrive_and_announce(full(slot), bytes_of(piece));
     stream_bytes(stage(slot), source_of(piece), bytes_of(piece), full(slot));
+  }
+
+  /// Fills the ring, and then some of L2, while the kernel before still runs. That kernel's reads queue
+  /// behind these, so only a few are under way at a time.
+  FERRULE_DEVICE void start_early(int first, int count) const {
+    constexpr int under_way = 2, beyond_ring = 4, nanoseconds_a_piece = 600;
+    for (int n = 0; n < min(p.stages + beyond_ring, count); ++n) {
+      if (n - under_way >= p.stages) {
+        sleep_for(nanoseconds_a_piece);
+      } else if (n >= under_way) {
+        wait(full(n - under_way), 0);
+      }
+      if (n < p.stages) {
+        copy(first + n, n);
+      } else if (elect_one()) {
+        prefetch_bytes(source_of(first + n), bytes_of(first + n));
+      }
+    }
   }
 
   // The rows. Past the depth they have zeros.

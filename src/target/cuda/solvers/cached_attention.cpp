@@ -13,7 +13,7 @@
 namespace ferrule::cuda {
 namespace {
 
-const int threads = 256;
+constexpr int threads = 128;
 
 struct Division {
   Division(const PlainProblem& problem, const GpuProperties& gpu)

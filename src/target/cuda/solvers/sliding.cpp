@@ -85,7 +85,7 @@ struct Division {
       const double issuing = std::max(0.7 * on_busiest, 1.2 * waves) * turns * instructions;
       // Towards the end too few blocks are left to keep memory busy, for a part of a block's life.
       const double moving = (stored + read * (1 + 0.3 * (turns / static_cast<double>(lines) - 1))) /
-                            (22.0 * gpu.multiprocessors) * (1 + 60 * 0.01 / waves);
+                            (22.0 * gpu.multiprocessors) * (1 + 0.6 / waves);
       const double copying = on_busiest * turns * SlidingShape::warps * shape.stage_bytes() / 40;
       const double time =
           2500 +

@@ -33,7 +33,6 @@ std::unique_ptr<Solver> make_cached_attention_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_recurrence_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_wgmma_attention_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_matvec_solver(Gpu& gpu);
-std::unique_ptr<Solver> make_sliced_solver(Gpu& gpu);
 /// Of products and of convolutions.
 std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu);
 

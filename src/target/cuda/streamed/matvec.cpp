@@ -65,8 +65,11 @@ struct Work {
   }
 
   void divide_shared_memory(const GpuProperties& gpu) {
-    // Two blocks leave room for a small kernel between them, such as attention.
-    shared_bytes = (gpu.shared_bytes_per_block - (9 << 10)) / 2 / 128 * 128;
+    // Products that widen and narrow take turns in a decoder. Two of the first kind never fit a
+    // multiprocessor, and beside one there is room for one of the second, and for a small kernel such as
+    // attention.
+    const bool widens = int64_t{params.columns} * shape.parts > params.depth;
+    shared_bytes = (gpu.shared_bytes_per_block / 2 + (widens ? 1 << 10 : -(10 << 10))) / 128 * 128;
     params.sums_start =
         shared_bytes - shape.sums_bytes(static_cast<int>(divide_up(params.units, params.blocks.value)));
     params.stages = std::min((params.sums_start - shape.rings_start()) / (Shape::warps * shape.piece_bytes()),
