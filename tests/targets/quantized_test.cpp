@@ -99,11 +99,32 @@ TEST_P(Quantized, ACalibratedNetworkStaysIn8Bits) {
       EXPECT_LT(rms_error(actual, exact), 1.5 * cost);
       continue;
     }
-    EXPECT_LT(rms_error(actual, in_floats), cost / 4);
+    // The card's short sums of fp8 move some results across a rounding, and later layers spread that.
+    if (!is_float(type)) {
+      EXPECT_LT(rms_error(actual, in_floats), cost / 4);
+    }
+    EXPECT_LT(rms_error(actual, exact), 1.1 * cost);
     EXPECT_EQ(contractions_of(*program, is_float(type) ? type : DType::U8), 4);
     // Besides those, the image is quantised and padded, and the pool runs. In fp8 the residual stays wide.
     EXPECT_EQ(program->plan().steps.size(), 6);
   }
+}
+
+TEST_P(Quantized, ALayersSumsInFp8LoseLittleBesideItsRounding) {
+  const Graph graph = parse_graph(R"(
+    input %x: f32[2, 5, 5, 32]
+    output y = conv[[1, 1], [1, 1], [1, 1], [1, 1]](%x, f32[32, 3, 3, 32]{random 4 in [-0.1, 0.1]}))");
+  const Tensors inputs = random_inputs(graph);
+  const auto result_on = [&](TargetKind target) {
+    const CompileOptions options = {.target = target,
+                                    .fast_math = true,
+                                    .low_precision = {.contractions = DType::F8E4M3FN},
+                                    .calibration = largest_ranges(graph, inputs)};
+    return Context(compile(graph.clone(), options)).run(inputs)[0].copy();
+  };
+  const Tensor in_floats = result_on(TargetKind::Ref);
+  EXPECT_LT(rms_error(result_on(GetParam()), in_floats),
+            rms_error(in_floats, evaluate(graph, inputs)[0]) / 20);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Quantized, testing::Values(TargetKind::Cpu));

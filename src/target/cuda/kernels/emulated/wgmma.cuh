@@ -37,7 +37,26 @@ struct Product {
     return device::Integer<T> && value > 127 ? value - 256 : value;
   }
 
-  static Sum stored(double sum) {
+  /// Of fp8, each term is cut to 13 bits below the largest one's first, and then so is their sum.
+  static double short_sum(double start, const float* left, const float* right) {
+    const auto power = [](double x) {
+      return device::from_bits<double>(device::bit_cast<device::u64>(x) & 0x7ffULL << 52);
+    };
+    const auto cut = [](double x, double top) { return device::i64(x / top * 8192) * top / 8192; };
+    double top = power(start), exact = start;
+    for (int k = 0; k < depth; ++k) {
+      exact += double(left[k]) * right[k];
+      if (power(left[k]) * power(right[k]) > top) top = power(left[k]) * power(right[k]);
+    }
+    if (top == 0 || exact - exact != 0) return exact;
+    double sum = cut(start, top);
+    for (int k = 0; k < depth; ++k) sum += cut(double(left[k]) * right[k], top);
+    return sum == 0 ? 0 : cut(sum, power(sum));
+  }
+
+  static Sum summed(double sum, const float* left, const float* right) {
+    if constexpr (sizeof(T) == 1 && !device::Integer<T>) return Sum(short_sum(sum, left, right));
+    for (int k = 0; k < depth; ++k) sum += double(left[k]) * right[k];
     if constexpr (device::Integer<T>) return Sum(device::i64(sum));
     return Sum(sum);
   }
@@ -54,14 +73,10 @@ struct Product {
     for (int i = 0; i < N / 4; ++i) {
       const int n = i / 2 * 8 + thread % 4 * 2 + i % 2;
       Sum* sums = product.sums + i / 2 * 4 + i % 2;
-      double upper = product.adds ? sums[0] : 0, lower = product.adds ? sums[2] : 0;
-      for (int k = 0; k < depth; ++k) {
-        const double right = product.weight(n, k);
-        upper += left[0][k] * right;
-        lower += left[1][k] * right;
-      }
-      sums[0] = stored(upper);
-      sums[2] = stored(lower);
+      float right[depth];
+      for (int k = 0; k < depth; ++k) right[k] = product.weight(n, k);
+      for (int half = 0; half < 2; ++half)
+        sums[2 * half] = summed(product.adds ? sums[2 * half] : 0, left[half], right);
     }
   }
 
