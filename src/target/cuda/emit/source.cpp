@@ -42,9 +42,10 @@ std::string literal_text(const Tensor& value) {
 KernelSource assemble(const KernelParts& parts) {
   const auto text_named = [&](std::string_view name) {
     return format(
-        "struct {0}_params {1};\nFERRULE_KERNEL({0}, {2}, {3})(const FERRULE_IN_PLACE {0}_params p) "
+        "struct {0}_params {1};\nFERRULE_KERNEL{5}({0}, {2}, {3})(const FERRULE_IN_PLACE {0}_params p) "
         "{{\n{4}}}\n",
-        name, parts.parameter, parts.threads, parts.min_blocks, parts.body);
+        name, parts.parameter, parts.threads, parts.registers != 0 ? parts.registers : parts.min_blocks,
+        parts.body, parts.registers != 0 ? "_WITH_REGISTERS" : "");
   };
   const std::string name = format("{}_{}", parts.family, digest(text_named("")).substr(0, 20));
   return {name, {parts.header}, text_named(name)};

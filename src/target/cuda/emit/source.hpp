@@ -36,6 +36,8 @@ struct KernelParts {
   std::string parameter;
   int threads = 0;
   int min_blocks = 1;
+  /// If not 0, the limit for a thread, in place of what `min_blocks` implies.
+  int registers = 0;
   std::string body;
 };
 

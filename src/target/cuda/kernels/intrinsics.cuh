@@ -5,6 +5,8 @@
 
 #define FERRULE_KERNEL(name, threads, min_blocks) \
   extern "C" __global__ void __launch_bounds__(threads, min_blocks) name
+#define FERRULE_KERNEL_WITH_REGISTERS(name, threads, registers) \
+  extern "C" __global__ void __maxnreg__(registers) name
 /// Lets a kernel take the address of its parameter without copying it.
 #define FERRULE_IN_PLACE __grid_constant__
 

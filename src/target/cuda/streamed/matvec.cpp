@@ -17,16 +17,16 @@ using Shape = device::MatVecShape;
 
 constexpr int threads = 32 * Shape::warps;
 
-const Problem& without_prologue(const Problem& problem) {
+const Problem* without_prologue(const Problem& problem) {
   const auto* prepared = problem.as<PreparedProductProblem>();
-  return prepared != nullptr ? *prepared->product : problem;
+  return prepared != nullptr ? &*prepared->product : &problem;
 }
 
 /// A problem as the kernel sees it. All its sizes are static.
 struct Work {
   /// Throws Unsuited.
   Work(const Problem& whole, const GpuProperties& gpu) {
-    const Problem& problem = without_prologue(whole);
+    const Problem& problem = *without_prologue(whole);
     const Weights weights(problem);
     x = product_in(problem)->a;
     coding = weights.coding.value_or(WeightFormat());
@@ -64,12 +64,14 @@ struct Work {
                                     static_cast<int>(epilogue.loads.size()), fast_math);
   }
 
+  /// Products that widen and narrow take turns in a decoder. The first kind takes over half of a
+  /// multiprocessor's shared memory, and the second over half of its registers. So two blocks of one kernel
+  /// never share it, but one of each kind does, with a small kernel such as attention.
+  bool widens() const { return int64_t{params.columns} * shape.parts > params.depth; }
+  int registers() const { return !widens() ? 136 : shape.made_lanes > 16 ? 120 : 80; }
+
   void divide_shared_memory(const GpuProperties& gpu) {
-    // Products that widen and narrow take turns in a decoder. Two of the first kind never fit a
-    // multiprocessor, and beside one there is room for one of the second, and for a small kernel such as
-    // attention.
-    const bool widens = int64_t{params.columns} * shape.parts > params.depth;
-    shared_bytes = (gpu.shared_bytes_per_block / 2 + (widens ? 1 << 10 : -(10 << 10))) / 128 * 128;
+    shared_bytes = (gpu.shared_bytes_per_block / 2 + (widens() ? 1 << 10 : -(10 << 10))) / 128 * 128;
     params.sums_start =
         shared_bytes - shape.sums_bytes(static_cast<int>(divide_up(params.units, params.blocks.value)));
     params.stages = std::min((params.sums_start - shape.rings_start()) / (Shape::warps * shape.piece_bytes()),
@@ -84,14 +86,15 @@ struct Work {
     out.line("struct Epilogue {}", epilogue.text);
     out.line("constexpr MatVecShape shape = {{{{{}, {}, {}, {}}}, {}, {}, {}, {}}};", bits, group,
              scale_bytes, zero_bytes, shape.parts, shape.rows, shape.chunks, shape.made_lanes);
+    // The compiler gives a kernel its whole limit only if it asks for it.
+    if (!widens()) out.line("raise_registers<{}>();", registers());
     out.line("MatVec<{}, {}, {}, shape, {}, Epilogue, {}>(p).run();", name_of(x.dtype), name_of(coding.scale),
              name_of(coding.zero), prologue ? "Prologue" : "void", epilogue.store.lanes_text());
-    // The small kernel needs registers too.
     return assemble({.family = "matvec",
                      .header = "matvec.cuh",
                      .parameter = ": MatVecParams {}",
                      .threads = threads,
-                     .min_blocks = shape.made_lanes > 16 ? 2 : 3,
+                     .registers = registers(),
                      .body = out.text()});
   }
 
@@ -164,8 +167,8 @@ class MatVecSolver final : public Solver {
   std::string_view name() const override { return "matvec"; }
 
   std::optional<std::string> refusal(const Problem& problem) const override {
-    if (const auto objection = objection_to_operands(without_prologue(problem))) return objection;
-    const View& x = product_in(without_prologue(problem))->a;
+    if (const auto objection = objection_to_operands(*without_prologue(problem))) return objection;
+    const View& x = product_in(*without_prologue(problem))->a;
     if (!is_narrow_float(x.dtype)) return "needs 16 bits";
     if (!is_static(x.shape) || !is_static(x.strides) || x.shape[0] == 0 ||
         known_lt(Shape::most_rows, x.shape[0]))
@@ -180,7 +183,7 @@ class MatVecSolver final : public Solver {
 
   /// Its weights start to arrive while the kernel before still runs.
   double estimate_ms(const Problem& problem) const override {
-    return 0.0015 + byte_count(without_prologue(problem)) / roofline_of(gpu_.properties()).bytes_per_ms;
+    return 0.0015 + byte_count(*without_prologue(problem)) / roofline_of(gpu_.properties()).bytes_per_ms;
   }
 
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string& configuration) const override {

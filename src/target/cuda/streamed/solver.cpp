@@ -94,7 +94,9 @@ struct Work {
                      .header = "streamed.cuh",
                      .parameter = ": StreamedParams {}",
                      .threads = 32 * Shape::warps,
-                     .min_blocks = s.rows < few_rows ? 4 : 2,
+                     .min_blocks = s.rows >= few_rows    ? 2
+                                   : s.weights.bits < 16 ? 4
+                                                         : 3,
                      .body = out.text()});
   }
 

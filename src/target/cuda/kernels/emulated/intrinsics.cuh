@@ -5,6 +5,7 @@
 #include "emulated/libm.cuh"
 #include "types.cuh"
 
+#define FERRULE_KERNEL_WITH_REGISTERS FERRULE_KERNEL
 #define FERRULE_KERNEL(name, threads, min_blocks)      \
   constexpr unsigned ferrule_threads_##name = threads; \
   static void name
