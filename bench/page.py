@@ -9,7 +9,7 @@ from bench import ROOT, chart
 from ferrule_bench.markdown import escaped, milliseconds, number, table
 from ferrule_bench.reports import first_line, mean_speed
 from ferrule_bench.results import Results, RowResult
-from ferrule_bench.zoo import GROUPS, STAND_IN
+from ferrule_bench.zoo import GROUPS, QUANTIZED, STAND_IN
 
 OPENING = """\
 <!-- `python -m bench.page` writes this page from bench/results. Edit bench/page.py instead. -->
@@ -32,6 +32,7 @@ class Section:
     command: str
     peers: str
     how: str
+    is_charted: bool = True
 
 
 SECTIONS = [
@@ -50,6 +51,22 @@ SECTIONS = [
         "the faster peer",
         "Each fp32 network runs once, at batch 1. The peer is the faster of OpenVINO and ONNX Runtime, "
         "or of OpenVINO and TensorFlow for a frozen graph.",
+    ),
+    Section(
+        "cpu-1.json",
+        "CPU, 1 thread",
+        "ferrule-bench run --cpu --threads 1 -n 3 cpu-table",
+        "the faster peer",
+        "The peers are the same.",
+        is_charted=False,
+    ),
+    Section(
+        "cpu-16.json",
+        "CPU, 16 threads",
+        "ferrule-bench run --cpu --threads 16 --peer onnxruntime --rounds 2 -n 12 ROW...",
+        "ONNX Runtime",
+        "This is the H100's host, and the peer is ONNX Runtime alone.",
+        is_charted=False,
     ),
 ]
 
@@ -116,8 +133,12 @@ def remarks(rows: list[RowResult]) -> str:
     return "\n".join(f"- {escaped(line)}" for line in lines)
 
 
+def is_requantized(row: RowResult) -> bool:
+    return row.name.rpartition(":")[2] in QUANTIZED
+
+
 def section_parts(section: Section, results: Results) -> list[str]:
-    zoo = [row for row in results.rows if row.name not in UNSEEN]
+    zoo = [row for row in results.rows if row.name not in UNSEEN and not is_requantized(row)]
     unseen = [row for row in results.rows if row.name in UNSEEN]
     peers = [peer for row in zoo if row.peer for peer in [row.peer, *row.other_peers]]
     setting = paragraph(
@@ -127,6 +148,9 @@ def section_parts(section: Section, results: Results) -> list[str]:
         f"The peers': {versions(peer.versions for peer in peers)}.",
     )
     parts = [f"## {section.title}", setting, summary(zoo), figures(zoo), remarks(zoo)]
+    if quantized := list(filter(is_requantized, results.rows)):
+        opening = "These are rows of the zoo in fewer bits, beside the peer in fp16. No mean counts them."
+        parts += [opening, figures(quantized), remarks(quantized)]
     if unseen:
         opening = "These models are outside the zoo, and their problems are not in the shipped database."
         parts += [paragraph(opening, summary(unseen)), figures(unseen), remarks(unseen)]
@@ -140,7 +164,8 @@ def generate(folder: Path) -> dict[str, str]:
         if (folder / section.file).exists():
             results = Results.load(folder / section.file)
             parts += section_parts(section, results)
-            panels[f"{section.title}: speed over {section.peers}"] = speeds(results.rows)
+            if section.is_charted:
+                panels[f"{section.title}: speed over {section.peers}"] = speeds(results.rows)
     return {"performance.md": "\n\n".join(parts) + "\n", "performance.svg": chart.draw(panels)}
 
 
