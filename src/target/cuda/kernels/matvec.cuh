@@ -101,7 +101,7 @@ class MatVec {
   /// Fills the ring, and then some of L2, while the kernel before still runs. That kernel's reads queue
   /// behind these, so only a few are under way at a time.
   FERRULE_DEVICE void start_early(int first, int count) const {
-    constexpr int under_way = 2, beyond_ring = 4, nanoseconds_a_piece = 600;
+    constexpr int under_way = 2, beyond_ring = 0, nanoseconds_a_piece = 600;
     for (int n = 0; n < min(p.stages + beyond_ring, count); ++n) {
       if (n - under_way >= p.stages) {
         sleep_for(nanoseconds_a_piece);
