@@ -53,19 +53,12 @@ SECTIONS = [
         "or of OpenVINO and TensorFlow for a frozen graph.",
     ),
     Section(
-        "cpu-1.json",
-        "CPU, 1 thread",
-        "ferrule-bench run --cpu --threads 1 -n 3 cpu-table",
-        "the faster peer",
-        "The peers are the same.",
-        is_charted=False,
-    ),
-    Section(
         "cpu-16.json",
         "CPU, 16 threads",
         "ferrule-bench run --cpu --threads 16 --peer onnxruntime --rounds 2 -n 12 ROW...",
         "ONNX Runtime",
-        "This is the H100's host, and the peer is ONNX Runtime alone.",
+        "This is the H100's host, a virtual machine, and the peer is ONNX Runtime alone. On some rows both sides "
+        "took longer than they do on two threads elsewhere, for a cause that is not known.",
         is_charted=False,
     ),
 ]

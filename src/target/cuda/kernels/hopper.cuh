@@ -145,13 +145,6 @@ FERRULE_DEVICE void stream_bytes(Shared to, const void* from, u32 bytes, Barrier
                : "memory");
 }
 
-/// Into the L2 cache.
-FERRULE_DEVICE void prefetch_bytes(const void* from, u32 bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-}
-
-FERRULE_DEVICE void sleep_for(u32 nanoseconds) { asm volatile("nanosleep.u32 %0;" ::"r"(nanoseconds)); }
-
 /// To the same place in both blocks of a cluster of two.
 FERRULE_DEVICE void copy_bytes_to_pair(Shared to, const void* from, u32 bytes, Barrier done) {
   asm volatile(FERRULE_BULK("", "") ".multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(to), "l"(from),

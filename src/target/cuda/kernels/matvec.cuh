@@ -98,21 +98,13 @@ class MatVec {
     stream_bytes(stage(slot), source_of(piece), bytes_of(piece), full(slot));
   }
 
-  /// Fills the ring, and then some of L2, while the kernel before still runs. That kernel's reads queue
-  /// behind these, so only a few are under way at a time.
+  /// Fills the ring while the kernel before still runs. That kernel's reads queue behind these, so only a few
+  /// are under way at a time.
   FERRULE_DEVICE void start_early(int first, int count) const {
-    constexpr int under_way = 2, beyond_ring = 0, nanoseconds_a_piece = 600;
-    for (int n = 0; n < min(p.stages + beyond_ring, count); ++n) {
-      if (n - under_way >= p.stages) {
-        sleep_for(nanoseconds_a_piece);
-      } else if (n >= under_way) {
-        wait(full(n - under_way), 0);
-      }
-      if (n < p.stages) {
-        copy(first + n, n);
-      } else if (elect_one()) {
-        prefetch_bytes(source_of(first + n), bytes_of(first + n));
-      }
+    constexpr int under_way = 2;
+    for (int slot = 0; slot < min(p.stages, count); ++slot) {
+      if (slot >= under_way) wait(full(slot - under_way), 0);
+      copy(first + slot, slot);
     }
   }
 

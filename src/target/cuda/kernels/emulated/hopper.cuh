@@ -115,8 +115,6 @@ inline void copy_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
 inline void stream_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
   copy_bytes(to, from, bytes, done);
 }
-inline void prefetch_bytes(const void*, u32) {}
-inline void sleep_for(u32) {}
 inline void copy_bytes_to_pair(Shared to, const void* from, u32 bytes, Barrier done) {
   for (int rank = 0; rank < 2; ++rank) emulated::copy_bytes(rank, to, from, bytes, done);
 }
