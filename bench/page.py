@@ -57,8 +57,8 @@ SECTIONS = [
         "CPU, 16 threads",
         "ferrule-bench run --cpu --threads 16 --peer onnxruntime --rounds 2 -n 12 ROW...",
         "ONNX Runtime",
-        "This is the H100's host, a virtual machine, and the peer is ONNX Runtime alone. On some rows both sides "
-        "took longer than they do on two threads elsewhere, for a cause that is not known.",
+        "This is the H100's host, a virtual machine, and the peer is ONNX Runtime alone. On some rows "
+        "both sides took longer than they do on two threads elsewhere, for a cause that is not known.",
         is_charted=False,
     ),
 ]
