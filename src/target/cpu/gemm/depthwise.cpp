@@ -119,10 +119,11 @@ class DepthwiseLaunch final : public Launch {
 
 class SeparableLaunch final : public Launch {
  public:
-  SeparableLaunch(const SeparableProblem& problem, const Host& host)
+  SeparableLaunch(const SeparableProblem& problem, bool fast_math, const Host& host)
       : rows_(std::make_shared<DepthwiseRows>(problem.first, host.simd)) {
     Gemm gemm = as_gemm(problem.second);
     gemm.maker = rows_;
+    gemm.fast_math = fast_math;
     gemm.right_slot = problem.slot_of(1);
     product_ = make_gemm_launch(std::move(gemm), Epilogue::of({problem.second}, host.simd), host);
   }
@@ -162,7 +163,7 @@ std::unique_ptr<Launch> launch(const Problem& problem, const Host& host, std::st
 }
 
 std::unique_ptr<Launch> separable_launch(const Problem& problem, const Host& host) {
-  return std::make_unique<SeparableLaunch>(*problem.as<SeparableProblem>(), host);
+  return std::make_unique<SeparableLaunch>(*problem.as<SeparableProblem>(), problem.fast_math, host);
 }
 
 }  // namespace

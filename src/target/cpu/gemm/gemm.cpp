@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "target/cpu/gemm/balanced.hpp"
 #include "target/cpu/tiles/tiles.hpp"
 
 namespace ferrule::cpu {
@@ -10,6 +11,8 @@ namespace {
 constexpr int64_t least_block_rows = 24;
 /// Rows that are made for a block stay in the second-level cache, beside the panels.
 constexpr int64_t most_made_floats = 96 << 10;
+/// Balanced rows may leave it: reading the weights for another block would cost more.
+constexpr int64_t most_balanced_floats = 512 << 10;
 
 /// Some of the depth: where it starts in a panel, and what it takes from each row.
 struct Piece {
@@ -33,6 +36,14 @@ std::vector<Piece> cut_into_pieces(const std::vector<Run>& runs, int64_t limit) 
   return pieces;
 }
 
+std::optional<BalancedPanels> balanced_panels(const Gemm& gemm, const Simd& simd) {
+  if (!gemm.fast_math || !gemm.right_is_constant || gemm.right.first.dtype() != DType::F32 ||
+      gemm.depthwise || gemm.left_batches.size() != 1 ||
+      !BalancedPanels::pays(simd, gemm.depth, gemm.columns))
+    return std::nullopt;
+  return BalancedPanels(simd, gemm.depth, gemm.columns);
+}
+
 class GemmLaunch : public Launch {
  public:
   GemmLaunch(Gemm gemm, Epilogue epilogue, const Host& host)
@@ -40,8 +51,10 @@ class GemmLaunch : public Launch {
         simd_(host.simd),
         batches_(gemm_.left_batches.size()),
         rows_(gemm_.left_rows.size()),
-        panels_{simd_, gemm_.depth, gemm_.columns},
-        pieces_(cut_into_pieces(gemm_.left_runs, even_piece(gemm_.depth, gemm_.blocking.depth))),
+        balanced_(balanced_panels(gemm_, simd_)),
+        panels_(balanced_ ? balanced_->panels : Panels{simd_, gemm_.depth, gemm_.columns}),
+        pieces_(cut_into_pieces(gemm_.left_runs,
+                                even_piece(gemm_.depth, gemm_.blocking.depth, balanced_ ? 3 : 1))),
         epilogue_(std::move(epilogue)) {
     if (gemm_.staging && gemm_.depth > 0) {
       staging_.emplace(*gemm_.staging, host);
@@ -60,19 +73,23 @@ class GemmLaunch : public Launch {
     void* const workspace = static_cast<std::byte*>(arguments.workspace) + staged_bytes_;
     if (staging_) staging_->run({arguments.inputs, {&left, 1}, workspace});
     const Arguments own = {arguments.inputs.subspan(gemm_.right_slot - 1), arguments.outputs};
+    const auto* weights = static_cast<const float*>(own.inputs[1]);
+    const bool is_paired = balanced_ && balanced_->is_balanced(weights);
     shares_.run(workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
       int64_t offsets[Blocking::most_rows];
       for (int64_t index = begin; index < end; ++index) {
         const Task task = task_at(index);
         float* const made = floats_at(scratch, made_);
+        const float* rows =
+            gemm_.maker ? made : static_cast<const float*>(left) + gemm_.left_batches[task.batch];
         if (index == begin || task.column == 0) {
           gemm_.left_rows.list(task.row, std::span(offsets, task.rows));
           if (gemm_.maker)
             gemm_.maker->make(task.row, std::span(offsets, task.rows), arguments.inputs, made, made_stride());
           for (int64_t i = 0; gemm_.maker && i < task.rows; ++i) offsets[i] = i * made_stride();
+          if (is_paired) balance(rows, std::span(offsets, task.rows), weights, scratch);
         }
-        multiply(task, gemm_.maker ? made : static_cast<const float*>(left) + gemm_.left_batches[task.batch],
-                 offsets, own, scratch);
+        is_paired ? multiply_paired(task, own, scratch) : multiply(task, rows, offsets, own, scratch);
       }
     });
   }
@@ -86,10 +103,18 @@ class GemmLaunch : public Launch {
     if (input != gemm_.right_slot || !gemm_.right_is_constant) return std::nullopt;
     const Matrix& right = gemm_.right;
     const auto place = [](const auto& entry) { return format("{} to {}", entry.first, entry.second); };
+    const std::string key =
+        format("panels of {} in {}x{}, strides {} {}, {}", simd_.panel_width, gemm_.depth, gemm_.columns,
+               right.row_stride, right.column_stride, join(packed_starts_, ", ", place));
+    if (balanced_) {
+      return Packing{"balanced " + key, byte_size(DType::F32, balanced_->size),
+                     [layout = *balanced_, right, offset = gemm_.right_batches[0]](const Tensor& constant,
+                                                                                   void* packed) {
+                       layout.pack(right.in(constant.data(), offset), static_cast<float*>(packed));
+                     }};
+    }
     return Packing{
-        .key =
-            format("panels of {} in {}x{}, strides {} {}, {}", simd_.panel_width, gemm_.depth, gemm_.columns,
-                   right.row_stride, right.column_stride, join(packed_starts_, ", ", place)),
+        .key = key,
         .bytes = std::ssize(packed_starts_) * panels_.size() * right.first.width(),
         .pack = [panels = panels_, starts = packed_starts_, right](const Tensor& constant, void* packed) {
           for (const auto& [offset, start] : starts) {
@@ -99,8 +124,8 @@ class GemmLaunch : public Launch {
   }
 
   std::string detail() const override {
-    return format("{}x{}x{}{}", blocks_.largest(), simd_.panel_width, pieces_[0].depth,
-                  staging_ ? ", staged" : "");
+    return format("{}x{}x{}{}{}", blocks_.largest(), simd_.panel_width, pieces_[0].depth,
+                  balanced_ ? ", paired" : "", staging_ ? ", staged" : "");
   }
 
  private:
@@ -108,21 +133,23 @@ class GemmLaunch : public Launch {
     int64_t batch, row, rows, column;
   };
 
+  bool copies_rows() const { return gemm_.maker || balanced_; }
   /// An odd number of cache lines, so that the rows fall in different sets.
-  int64_t made_stride() const { return round_up(gemm_.depth, 16) | 16; }
+  int64_t made_stride() const { return round_up(gemm_.depth, balanced_ ? Pairing::row_multiple : 16) | 16; }
 
   void divide_work(const Host& host) {
     const double products = static_cast<double>(batches_ * rows_) * static_cast<double>(panels_.size());
     const int64_t threads = useful_threads(host, products / static_cast<double>(simd_.lanes));
+    const int64_t room = (balanced_ ? most_balanced_floats : most_made_floats) / made_stride();
     const int64_t most_rows =
-        gemm_.maker ? std::clamp(most_made_floats / made_stride(), least_block_rows, gemm_.blocking.rows)
-                    : gemm_.blocking.rows;
+        copies_rows() ? std::clamp(room, least_block_rows, gemm_.blocking.rows) : gemm_.blocking.rows;
     blocks_ = Blocks::balanced(rows_, most_rows, least_block_rows, batches_ * panels_.count(), threads);
     const int64_t tasks = batches_ * blocks_.count * panels_.count();
 
     Scratch scratch;
     sums_ = scratch.reserve_floats(blocks_.largest() * simd_.panel_width);
-    made_ = scratch.reserve_floats(gemm_.maker ? blocks_.largest() * made_stride() : 0);
+    made_ = scratch.reserve_floats(copies_rows() ? blocks_.largest() * made_stride() : 0);
+    row_terms_ = scratch.reserve(balanced_ ? blocks_.largest() * int64_t{sizeof(RowTerms)} : 0);
     piece_ = scratch.reserve_floats(pieces_[0].depth * simd_.panel_width);
     shares_ = {tasks, std::min(threads, tasks), scratch.bytes()};
   }
@@ -166,30 +193,70 @@ class GemmLaunch : public Launch {
     }
   }
 
-  void multiply(const Task& task, const float* left, const int64_t* offsets, const Arguments& arguments,
-                std::byte* scratch) const {
+  /// `add(piece, finish)` runs a kernel.
+  void sum_pieces(const Task& task, const Arguments& arguments, std::byte* scratch, const auto& add) const {
     const Block block = block_of(task);
     const Addend earlier{floats_at(scratch, sums_), block.columns};
     Finish so_far = {floats_at(scratch, sums_), block.columns};
-    PanelProduct product{.a = left + (gemm_.depthwise ? task.column : 0),
-                         .rows = {offsets, offsets + task.rows},
-                         .columns = block.columns,
-                         .depthwise = gemm_.depthwise};
-    for (const Piece& piece : pieces_) {
-      product.runs = piece.runs;
-      product.has_single_runs = std::ssize(piece.runs) == piece.depth;
-      supply_right(product, task, piece, arguments.inputs[1], floats_at(scratch, piece_));
-      if (&piece == &pieces_.back()) break;
-      simd_.multiply(product, so_far);
+    for (const Piece& piece : std::span(pieces_).first(pieces_.size() - 1)) {
+      add(piece, so_far);
       so_far.addends = {&earlier, 1};
     }
     epilogue_.finish(so_far, block, arguments.inputs, epilogue_.place_of(block, arguments),
-                     [&](const Finish& finish) { simd_.multiply(product, finish); });
+                     [&](const Finish& finish) { add(pieces_.back(), finish); });
+  }
+
+  void multiply(const Task& task, const float* left, const int64_t* offsets, const Arguments& arguments,
+                std::byte* scratch) const {
+    sum_pieces(task, arguments, scratch, [&](const Piece& piece, const Finish& finish) {
+      PanelProduct product{.a = left + (gemm_.depthwise ? task.column : 0),
+                           .rows = {offsets, offsets + task.rows},
+                           .runs = piece.runs,
+                           .columns = panels_.used(task.column),
+                           .depthwise = gemm_.depthwise,
+                           .has_single_runs = std::ssize(piece.runs) == piece.depth};
+      supply_right(product, task, piece, arguments.inputs[1], floats_at(scratch, piece_));
+      simd_.multiply(product, finish);
+    });
+  }
+
+  void balance(const float* left, std::span<const int64_t> offsets, const float* weights,
+               std::byte* scratch) const {
+    float* to = floats_at(scratch, made_);
+    auto* terms = reinterpret_cast<RowTerms*>(scratch + row_terms_);
+    for (const int64_t offset : offsets) {
+      const float* from = left + offset + gemm_.left_runs[0].offset;
+      if (gemm_.left_runs.size() > 1) {
+        float* end = to;
+        for (const Run& run : gemm_.left_runs) end = std::copy_n(left + offset + run.offset, run.length, end);
+        from = to;
+      }
+      *terms++ = simd_.pairing->balance_row(from, weights + balanced_->row_factors, to, gemm_.depth);
+      to += made_stride();
+    }
+  }
+
+  void multiply_paired(const Task& task, const Arguments& arguments, std::byte* scratch) const {
+    const auto* weights = static_cast<const float*>(arguments.inputs[1]);
+    sum_pieces(task, arguments, scratch, [&](const Piece& piece, const Finish& finish) {
+      simd_.pairing->multiply(
+          {.a = floats_at(scratch, made_) + piece.start,
+           .a_stride = made_stride(),
+           .rows = task.rows,
+           .row_terms = reinterpret_cast<const RowTerms*>(scratch + row_terms_),
+           .b = weights + panels_.start(task.column) + piece.start * panels_.width(task.column),
+           .depth = round_up(piece.depth, 3),
+           .columns = panels_.used(task.column),
+           .column_scales = weights + balanced_->column_scales + task.column,
+           .column_pairs = piece.start == 0 ? weights + balanced_->column_pairs + task.column : nullptr},
+          finish);
+    });
   }
 
   Gemm gemm_;
   const Simd& simd_;
   int64_t batches_, rows_;
+  std::optional<BalancedPanels> balanced_;
   Panels panels_;
   std::vector<Piece> pieces_;
   Epilogue epilogue_;
@@ -199,7 +266,7 @@ class GemmLaunch : public Launch {
   std::map<int64_t, int64_t> packed_starts_;
   Blocks blocks_;
   /// Places in the scratch memory.
-  int64_t sums_ = 0, made_ = 0, piece_ = 0;
+  int64_t sums_ = 0, made_ = 0, row_terms_ = 0, piece_ = 0;
   Shares shares_;
 };
 

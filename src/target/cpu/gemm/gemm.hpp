@@ -77,6 +77,8 @@ struct Gemm {
   Blocking blocking = {};
   /// The right operand's place among the inputs. The epilogue's follow it.
   int right_slot = 1;
+  /// Allows the paired micro-kernel.
+  bool fast_math = false;
 };
 
 std::unique_ptr<Launch> make_gemm_launch(Gemm gemm, Epilogue epilogue, const Host& host);

@@ -4,6 +4,7 @@
 #include "region/indexing.hpp"
 #include "region/region_builder.hpp"
 #include "target/cpu/contraction_solver.hpp"
+#include "target/cpu/gemm/balanced.hpp"
 #include "target/cpu/gemm/gemm.hpp"
 
 namespace ferrule::cpu {
@@ -105,12 +106,22 @@ Refusal refusal(const Problem& problem) {
   return Epilogue::refusal(problem);
 }
 
+bool is_paired(const Problem& problem) {
+  const ConvProblem* conv = conv_in(problem);
+  const View& weights = conv ? conv->w : product_in(problem)->b;
+  const int64_t columns = typical(conv ? weights.shape[0] : weights.shape.back());
+  return problem.fast_math && weights.is_constant && weights.dtype == DType::F32 &&
+         (conv ? conv->conv.groups == 1 : weights.rank() == 2) && columns > 0 &&
+         BalancedPanels::pays(supported_simd().front(), typical(product(weights.shape)) / columns, columns);
+}
+
 /// On plain f32 products the micro-kernel is as fast as oneDNN or faster, and has no code to generate and no
-/// weights to pack again when the sizes change. On the rest it is a little behind.
+/// weights to pack again when the sizes change. On the rest it is a little behind, unless it pairs.
 double relative_time(const Problem& problem) {
   const ConvProblem* conv = conv_in(problem);
   const bool is_plain =
       !conv || (conv->conv.groups == 1 && product(conv->w.shape) == conv->w.shape[0] * conv->w.shape.back());
+  if (is_paired(problem)) return is_plain ? 0.8 : 0.85;
   return is_plain && (conv ? conv->x : problem.as<MatMulProblem>()->a).dtype == DType::F32 ? 1 : 1.15;
 }
 
@@ -135,6 +146,7 @@ std::unique_ptr<Launch> launch(const Problem& problem, const Host& host, std::st
   for (const Blocking& blocking : blockings) {
     if (!configuration.empty() && configuration == name_of(blocking)) gemm.blocking = blocking;
   }
+  gemm.fast_math = problem.fast_math;
   if (const auto* prepared = problem.as<PreparedConvProblem>())
     gemm.maker = std::make_shared<PreparedRows>(*prepared, host.simd);
   return make_gemm_launch(std::move(gemm), Epilogue::of(problem, host.simd), host);

@@ -47,19 +47,23 @@ struct Strip {
   bool is_ragged;
 };
 
+/// What a tile's last lines will touch has the whole loop in which to arrive.
 template <int rows, int vectors>
-void multiply_tile(const PanelProduct& p, const Finish& finish, int64_t row, uintptr_t upcoming,
-                   int64_t upcoming_step) {
-  Floats sums[rows][vectors];
-  FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) sums[r][v] = all(0);
-
-  // What the tile's last lines will touch has the whole loop in which to arrive.
+HWY_INLINE void prefetch_results(const Finish& finish, int64_t row) {
   FERRULE_EACH(r, rows)
   FERRULE_EACH(v, vectors) __builtin_prefetch(finish.c + (row + r) * finish.c_stride + v * lanes);
   for (const auto [data, stride] : finish.addends) {
     if (stride == 0 || data == finish.c) continue;
     FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) __builtin_prefetch(data + (row + r) * stride + v * lanes);
   }
+}
+
+template <int rows, int vectors>
+void multiply_tile(const PanelProduct& p, const Finish& finish, int64_t row, uintptr_t upcoming,
+                   int64_t upcoming_step) {
+  Floats sums[rows][vectors];
+  FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) sums[r][v] = all(0);
+  prefetch_results<rows, vectors>(finish, row);
 
   const float* a[rows];
   FERRULE_EACH(r, rows) a[r] = p.a + p.rows[row + r];

@@ -30,6 +30,7 @@
 #include "target/cpu/simd/chain-inl.hpp"
 #include "target/cpu/simd/convert-inl.hpp"
 #include "target/cpu/simd/depthwise-inl.hpp"
+#include "target/cpu/simd/pairs-inl.hpp"
 #include "target/cpu/simd/pointwise-inl.hpp"
 #include "target/cpu/simd/single_query-inl.hpp"
 #include "target/cpu/simd/winograd-inl.hpp"
@@ -67,6 +68,7 @@ std::span<const Simd> supported_simd() {
     if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw")) {
       found.push_back(N_AVX3::kernels("AVX-512"));
+      if (__builtin_cpu_is("amd")) found.back().pairing = &N_AVX3::pairing;
     }
 #endif
 #if HWY_TARGETS & HWY_AVX2

@@ -75,6 +75,31 @@ struct PanelProduct {
   int64_t upcoming_bytes = 0;
 };
 
+/// What a balanced row was divided by, and the sum of the products of its pairs.
+struct RowTerms {
+  float scale, pairs;
+};
+
+/// The sums of balanced rows and a piece of a balanced panel. Its depth is a multiple of 3.
+struct PairedProduct {
+  const float* a;
+  int64_t a_stride, rows;
+  const RowTerms* row_terms;
+  const float* b;
+  int64_t depth, columns;
+  /// The pairs' sums are for the whole depth, and so are null after the first piece.
+  const float *column_scales, *column_pairs;
+};
+
+/// Products with a third fewer multiplications, as pairs-inl.hpp describes them.
+struct Pairing {
+  static constexpr int64_t row_multiple = 48;
+
+  /// `to = from * factors / scale`, with zeros up to a multiple. `to` starts a cache line, and may be `from`.
+  RowTerms (*balance_row)(const float* from, const float* factors, float* to, int64_t depth);
+  void (*multiply)(const PairedProduct& product, const Finish& finish);
+};
+
 /// The results `first` to `end` of a line, at all of which the same taps fall within the image.
 struct Stretch {
   int64_t first, end, first_tap, taps;
@@ -182,6 +207,8 @@ struct Simd {
 
   std::span<const Winograd> winograd_forms;
   void (*multiply_points)(const PointProduct& product);
+  /// Null unless the processor has adders beside its multiply-add units.
+  const Pairing* pairing = nullptr;
 };
 
 /// Those that this processor runs, best first. The last runs anywhere.
