@@ -4,38 +4,15 @@ Speed is the copy's time over the layer's: the share of the copy's bandwidth tha
 are those of its input and output. Images are channels last. Outputs are checked against PyTorch's in fp32.
 """
 
-import json
 import sys
-import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
 
-import numpy as np
-import onnx
 import torch
 from torch.nn import functional
 
+from bench import layers
 from bench.conv import mean_ms
-from bench.figures import Record, add_round
-from bench.harness import figures_parser
-from ferrule_bench.command import Ferrule
-from ferrule_bench.machine import Machine
-from ferrule_bench.options import build_of
-
-COLUMNS = {"Ferrule ms": "{ferrule_ms:.4f}", "Copy ms": "{peer_ms:.4f}", "Speed": "{speed:.0%}"}
-BOUND = 2e-3
-CALLS = 50
-
-
-@dataclass(frozen=True)
-class Layer:
-    """`nodes` and `compute` make y from x, and from constants of the shapes in `weights`."""
-
-    shape: tuple[int, ...]
-    nodes: str
-    compute: Callable[..., torch.Tensor]
-    weights: dict[str, tuple[int, ...]] = field(default_factory=dict)
+from bench.layers import Layer
 
 
 def on_image(
@@ -101,58 +78,10 @@ LAYERS = {
 }
 
 
-def write_model(path: Path, layer: Layer, weights: list[torch.Tensor], result: torch.Size) -> None:
-    ports = f"(float16{list(layer.shape)} x) => (float16{list(result)} y)"
-    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 21]> g {ports} {{ {layer.nodes} }}')
-    for name, weight in zip(layer.weights, weights, strict=True):
-        model.graph.initializer.append(onnx.numpy_helper.from_array(weight.cpu().numpy(), name))
-    onnx.save(model, path)
-
-
-def compare(name: str, ferrule: Ferrule, device: str, rounds: int, record: Record) -> None:
-    layer = LAYERS[name]
-    with record.step(name, "both sides") as figures, tempfile.TemporaryDirectory() as folder:
-        model, given, report = (Path(folder, file) for file in ("model.onnx", "x.npy", "report.json"))
-        x, *weights = (torch.randn(s, device=device).half() for s in (layer.shape, *layer.weights.values()))
-        expected = layer.compute(x.float(), *(weight.float() for weight in weights))
-        write_model(model, layer, weights, expected.shape)
-        np.save(given, x.cpu().numpy())
-        source, destination = x.new_zeros(2, (x.numel() + expected.numel()) // 2)
-        for _ in range(rounds):
-            words = [
-                "--input",
-                str(given),
-                "-n",
-                str(CALLS),
-                "--report",
-                str(report),
-                "--save-outputs",
-                folder,
-            ]
-            record.listings[name] = ferrule.on_target("perf", str(model), *words).stdout
-            profile = json.loads(report.read_bytes())
-            add_round(figures, "ferrule", [sum(step["ms"] for step in profile["steps"])])
-            copies = [mean_ms(lambda: destination.copy_(source), CALLS, device) for _ in range(3)]
-            add_round(figures, "peer", copies)
-        actual = torch.from_numpy(np.load(Path(folder, "output_0.npy"))).to(device)
-        error = float((actual - expected).abs().max() / expected.abs().max())
-        figures |= {"device": profile["device"], "error": error, "accurate": error <= BOUND}
-
-
-def main() -> int:
-    parser = figures_parser(__doc__, [name for name in LAYERS if name != "tiny"], rounds=1)
-    options = parser.parse_args()
-    if unknown := set(options.rows) - LAYERS.keys():
-        parser.error(f"no layer is called {min(unknown)}; the layers are {', '.join(LAYERS)}")
-    ferrule = build_of(options, Machine())
-    device = "cuda" if ferrule.target_and_device()[0] == "gpu" else "cpu"
-    torch.manual_seed(0)
-    torch.backends.cudnn.allow_tf32 = False
-    record = Record(options.out, "bandwidth")
-    for name in dict.fromkeys(options.rows):
-        compare(name, ferrule, device, max(options.rounds, 1), record)
-    return record.finish(COLUMNS)
+def copy(_: Layer, operands: list[torch.Tensor], result: torch.Tensor) -> list[float]:
+    source, destination = operands[0].new_zeros(2, (operands[0].numel() + result.numel()) // 2)
+    return [mean_ms(lambda: destination.copy_(source), layers.CALLS, result.device.type) for _ in range(3)]
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(layers.main(__doc__, LAYERS, copy, {"Copy ms": "{peer_ms:.4f}", "Speed": "{speed:.0%}"}))

@@ -17,7 +17,9 @@ TARGETS = ["--cpu", pytest.param("--gpu", marks=pytest.mark.gpu)]
 
 
 def developers(name, folder, *words):
-    places = [] if name in ("conv", "bandwidth") else [f"--prepared={PREPARED}", f"--work={folder}"]
+    places = (
+        [] if name in ("conv", "bandwidth", "products") else [f"--prepared={PREPARED}", f"--work={folder}"]
+    )
     command = [sys.executable, "-m", f"bench.{name}", f"--ferrule={BINARY}", "--rounds=1", f"--out={folder}"]
     subprocess.run([*command, *places, *words], cwd=ROOT, check=True)
     return json.loads((folder / f"{name}.json").read_text())
@@ -94,8 +96,9 @@ def test_convolution_find_beside_pytorch(tmp_path, target):
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_bandwidth_beside_a_copy(tmp_path, target):
-    [row] = developers("bandwidth", tmp_path, "tiny", target)
+@pytest.mark.parametrize("name", ["bandwidth", "products"])
+def test_a_layer_beside_its_peer(tmp_path, name, target):
+    [row] = developers(name, tmp_path, "tiny", target)
     assert row["accurate"] and row["speed"] > 0
 
 
