@@ -61,7 +61,7 @@ PassOptions pass_options(const Target& target, const CompileOptions& options) {
       .calibration = options.calibration,
       .fast_math = options.fast_math,
       .channel_alignment = target.channel_alignment(),
-      .pools_by_convolution = target.pools_by_convolution(),
+      .types_pooled_by_convolution = target.types_pooled_by_convolution(),
       .claims = [&](const Node& node) { return has_solver(node, target, options.fast_math); },
   };
 }

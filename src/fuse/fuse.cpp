@@ -97,10 +97,17 @@ class Fuser {
     }
     std::ranges::stable_sort(contractions, {}, [&](const Node* node) { return depth[node->id()]; });
     for (const Node* node : contractions | std::views::reverse) {
-      Task task = contraction_task(*node, in_epilogue_, target_, fast_math_);
-      in_epilogue_.insert(task.nodes.begin(), task.nodes.end());
-      contractions_.emplace(task.nodes.back(), std::move(task));
+      claim(contraction_task(*node, in_epilogue_, target_, fast_math_));
     }
+    for (const Node* node : order_) {
+      if (!node->is<Normalize>()) continue;
+      if (auto task = group_norm_task(*node, in_epilogue_, target_, fast_math_)) claim(std::move(*task));
+    }
+  }
+
+  void claim(Task task) {
+    in_epilogue_.insert(task.nodes.begin(), task.nodes.end());
+    contractions_.emplace(task.nodes.back(), std::move(task));
   }
 
   void claim_prologues() {
@@ -227,6 +234,7 @@ bool has_solver(const Node& composite, const Target& target, bool fast_math) {
   if (composite.is<MatMul>() || composite.is<Conv>())
     return suits_a_solver(contraction_task(composite, {}, target, fast_math).problem, target);
   if (composite.is<Attention>()) return attention_task(composite, target, fast_math).has_value();
+  if (composite.is<Normalize>()) return group_norm_task(composite, {}, target, fast_math).has_value();
   return (composite.is<Recurrence>() || composite.is<Softmax>() || composite.is<CachedAttention>()) &&
          suits_a_solver(plain_task(composite, fast_math).problem, target);
 }

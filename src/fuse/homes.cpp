@@ -154,6 +154,9 @@ std::optional<Task> Homes::moved(Task task) const {
   } else if (auto* prepared = std::get_if<PreparedConvProblem>(&work)) {
     move_region(prepared->prologue);
     if (!move_conv(prepared->conv)) return std::nullopt;
+  } else if (auto* norm = std::get_if<GroupNormProblem>(&work)) {
+    move_region(norm->epilogue);
+    if (!move_view(norm->x, task.inputs[0])) return std::nullopt;
   } else if (auto* conv = std::get_if<ConvProblem>(&work); conv == nullptr || !move_conv(*conv)) {
     return std::nullopt;
   }

@@ -284,8 +284,12 @@ std::variant<Lowered, Misfit> lower_group(const Group& group) {
   }
 }
 
-Lowered lower_epilogue(const Group& group, const Node& contraction) {
-  return Lowering(group, &contraction).lower();
+Lowered lower_epilogue(const Group& group, const Node& contraction, int first_slot) {
+  Lowered lowered = Lowering(group, &contraction).lower();
+  for (Instruction& instruction : lowered.region.body) {
+    if (instruction.code == Code::Load) instruction.slot += first_slot - 2;
+  }
+  return lowered;
 }
 
 std::optional<Lowered> lower_gated_epilogue(const Group& group, const Node& product) {
@@ -297,13 +301,10 @@ std::optional<Lowered> lower_gated_epilogue(const Group& group, const Node& prod
 }
 
 Lowered lower_prologue(const Group& group, const Node& source, int first_slot) {
-  Lowered lowered = lower_epilogue(group, source);
+  Lowered lowered = lower_epilogue(group, source, first_slot);
   Region& region = lowered.region;
   region.outer = {region.outer.back()};
   region.body.back().index = region.outer[0];
-  for (Instruction& instruction : region.body) {
-    if (instruction.code == Code::Load) instruction.slot += first_slot - 2;
-  }
   return lowered;
 }
 

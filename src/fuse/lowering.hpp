@@ -35,8 +35,8 @@ struct Misfit {
 /// The region's outputs are the root and then the exports.
 std::variant<Lowered, Misfit> lower_group(const Group& group);
 
-/// The group's members are pointwise work on `contraction`. Its input slots follow the two operands'.
-Lowered lower_epilogue(const Group& group, const Node& contraction);
+/// The group's members are pointwise work on `contraction`. Its input slots follow the operands'.
+Lowered lower_epilogue(const Group& group, const Node& contraction, int first_slot = 2);
 
 /// The same for a GatedProblem, if the members read the product only at one column of each half.
 std::optional<Lowered> lower_gated_epilogue(const Group& group, const Node& product);

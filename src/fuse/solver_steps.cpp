@@ -6,6 +6,7 @@
 #include "base/settings.hpp"
 #include "fuse/lowering.hpp"
 #include "fuse/views.hpp"
+#include "ops/group_norm.hpp"
 
 namespace ferrule {
 namespace {
@@ -182,10 +183,7 @@ Task make_task(const Operands& operands, std::span<const Node* const> chain, con
     task.problem.work =
         PackedProblem{{a, weights, epilogue.region}, packed->format, packed->coarse && fast_math};
   } else {
-    const View& a = operands[0].view;
-    task.problem.work = MatMulProblem{a, operands[1].view, epilogue.region};
-    // One row takes as long as its weights take to read, so TF32 would round it for nothing.
-    if (a.dtype == DType::F32 && product(a.shape) == a.shape.back()) task.problem.fast_math = false;
+    task.problem.work = MatMulProblem{operands[0].view, operands[1].view, epilogue.region};
   }
   return task;
 }
@@ -211,6 +209,34 @@ std::optional<Task> gated_task(const Operands& operands, const std::vector<const
     task.problem.work = GatedProblem{*task.problem.as<MatMulProblem>()};
   }
   return task;
+}
+
+/// The lengths at which a chain can end, longest first.
+std::vector<size_t> endings_of(const std::vector<const Node*>& chain) {
+  std::vector<size_t> lengths;
+  for (size_t length = chain.size(); length > 0; --length) {
+    // A reshape at the end adds nothing, and readers look through it to the value before.
+    if (!chain[length - 1]->is<Reshape>() && is_closed(std::span(chain).first(length)))
+      lengths.push_back(length);
+  }
+  return lengths;
+}
+
+/// With one variable for the channels in place of those for the groups and their members.
+Region over_channels(Region epilogue, Dim groups, Dim members) {
+  if (groups == 1 || members == 1) return epilogue;
+  const Dim member = epilogue.outer.back(), group = epilogue.outer.end()[-2];
+  const Dim channel = Dim::index(member.index_id() + 1, groups * members);
+  const auto merge = [&](Dim& dim) {
+    dim = substitute(substitute(dim, group, floor_div(channel, members)), member, mod(channel, members));
+  };
+  for (Instruction& instruction : epilogue.body) {
+    merge(instruction.index);
+    std::ranges::for_each(instruction.guards, merge);
+  }
+  epilogue.outer.pop_back();
+  epilogue.outer.back() = channel;
+  return epilogue;
 }
 
 bool reads_each_pixel_once(const Node& node) {
@@ -244,15 +270,17 @@ bool suits_a_solver(const Problem& problem, const Target& target) {
 
 Task contraction_task(const Node& node, const std::unordered_set<const Node*>& taken, const Target& target,
                       bool fast_math) {
+  // One row takes as long as its weights take to read, so a GPU's TF32 would round it for nothing.
+  const Type& a = node.input(0).type();
+  if (node.is<MatMul>() && a.dtype == DType::F32 && a.size() == a.shape.back() && !target.device().is_host())
+    fast_math = false;
   const std::vector<const Node*> chain = pointwise_chain(node, taken);
   const auto choices = operand_choices(node);
   for (const auto& operands : choices) {
     if (auto gated = gated_task(operands, chain, taken, fast_math);
         gated && suits_a_solver(gated->problem, target))
       return std::move(*gated);
-    for (size_t length = chain.size(); length > 0; --length) {
-      // A reshape at the end adds nothing, and readers look through it to the value before.
-      if (chain[length - 1]->is<Reshape>() || !is_closed(std::span(chain).first(length))) continue;
+    for (const size_t length : endings_of(chain)) {
       Task task = make_task(operands, with_dequantizations(std::span(chain).first(length), taken), fast_math);
       if (suits_a_solver(task.problem, target)) return task;
     }
@@ -288,6 +316,27 @@ std::optional<Task> with_prologue(const Task& conv, const std::function<bool(con
   task.inputs.insert(task.inputs.end(), prologue.inputs.begin(), prologue.inputs.end());
   task.nodes.insert(task.nodes.begin(), chain.begin(), chain.end());
   return task;
+}
+
+std::optional<Task> group_norm_task(const Node& node, const std::unordered_set<const Node*>& taken,
+                                    const Target& target, bool fast_math) {
+  const Value x = node.input(0);
+  if (!normalizes_groups(node.attrs<Normalize>(), x.rank()) || !x.dim(-1).is_constant() ||
+      x.type().size() == 0)
+    return std::nullopt;
+  const Dim pixels = product({x.shape().begin() + 1, x.shape().end() - 2});
+  const View image = View::dense({x.dtype(), {x.dim(0), pixels, x.dim(-2) * x.dim(-1)}});
+  const std::vector<const Node*> chain = pointwise_chain(node, taken);
+  for (const size_t length : endings_of(chain)) {
+    const auto nodes = std::span(chain).first(length);
+    Lowered epilogue = lower_epilogue(group_of(nodes), node, 1);
+    const GroupNormProblem norm = {image, x.dim(-1).value(), node.attrs<Normalize>().epsilon,
+                                   over_channels(std::move(epilogue.region), x.dim(-2), x.dim(-1))};
+    epilogue.inputs.insert(epilogue.inputs.begin(), dense_operand(x).stored);
+    Task task = {{norm, fast_math}, epilogue.inputs, {nodes.back()->output()}, {nodes.begin(), nodes.end()}};
+    if (suits_a_solver(task.problem, target)) return task;
+  }
+  return std::nullopt;
 }
 
 std::optional<Task> attention_task(const Node& node, const Target& target, bool fast_math) {

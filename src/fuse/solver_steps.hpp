@@ -1,4 +1,4 @@
-// Shapes the steps of contractions and attention to suit a target's solvers.
+// Shapes the steps of contractions, group norms and attention to suit a target's solvers.
 #pragma once
 
 #include <unordered_set>
@@ -19,7 +19,10 @@ std::optional<Task> with_prologue(const Task& conv, const std::function<bool(con
 /// By a solver that is not the last resort.
 bool suits_a_solver(const Problem& problem, const Target& target);
 
-/// Nothing if no solver takes it.
+// Nothing if no solver takes it.
+
+std::optional<Task> group_norm_task(const Node& node, const std::unordered_set<const Node*>& taken,
+                                    const Target& target, bool fast_math);
 std::optional<Task> attention_task(const Node& node, const Target& target, bool fast_math);
 
 }  // namespace ferrule

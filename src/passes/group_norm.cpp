@@ -1,7 +1,7 @@
 // A group of a channels-last image is a few channels of every pixel, which is no row that a kernel could read
-// well. So each line of each channel gets its moments first, and those are pooled as Chan, Golub and LeVeque
-// do.
-#include <numeric>
+// well. So unless a solver takes the norm whole, each line of each channel gets its moments first, and those
+// are pooled as Chan, Golub and LeVeque do.
+#include "ops/group_norm.hpp"
 
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
@@ -12,14 +12,11 @@ namespace {
 /// For x[N, spatial..., groups, members].
 std::optional<Value> split_group_norm(Builder& b, const Node& node) {
   constexpr int64_t most_members = 128, longest_line = 256;
-  const auto& [axes, epsilon, centered] = node.attrs<Normalize>();
+  const auto& norm = node.attrs<Normalize>();
   const Value x = node.input(0);
-  if (!centered || x.rank() < 4 || !known_le(x.dim(-1), most_members)) return std::nullopt;
-  Ints wanted(x.rank() - 2);
-  std::iota(wanted.begin(), wanted.end(), 1);
-  ++wanted.back();
+  if (!normalizes_groups(norm, x.rank()) || !known_le(x.dim(-1), most_members)) return std::nullopt;
   const Dims space(x.shape().begin() + 1, x.shape().end() - 2);
-  if (axes != wanted || !known_lt(0, product(space))) return std::nullopt;
+  if (!known_lt(0, product(space))) return std::nullopt;
 
   const Dim items = x.dim(0), groups = x.dim(-2), members = x.dim(-1), channels = groups * members;
   const bool is_one_line = typical(product(space)) <= longest_line;
@@ -41,7 +38,7 @@ std::optional<Value> split_group_norm(Builder& b, const Node& node) {
   const Value shift = b.sub(for_each_member(line_mean), mean);
   const Value variance =
       b.reduce(ReduceKind::Mean, b.add(for_each_member(line_variance), b.mul(shift, shift)), {1, 4});
-  const Value scale = b.apply(Fn::Rsqrt, b.add(variance, epsilon));
+  const Value scale = b.apply(Fn::Rsqrt, b.add(variance, norm.epsilon));
 
   const Dims by_channel = {items, 1, 1, channels};
   const Value centred = b.sub(wide({items, lines, length, channels}), b.reshape(mean, by_channel));
@@ -52,7 +49,11 @@ std::optional<Value> split_group_norm(Builder& b, const Node& node) {
 }  // namespace
 
 void split_group_norms(Rewriter& rewriter) {
-  rewriter.run({{"split_group_norm", Normalize::kind, Accuracy::Rounding, split_group_norm}});
+  const auto unless_claimed = [&](Builder& b, const Node& node) {
+    const auto& claims = rewriter.options().claims;
+    return claims && claims(node) ? std::nullopt : split_group_norm(b, node);
+  };
+  rewriter.run({{"split_group_norm", Normalize::kind, Accuracy::Rounding, unless_claimed}});
 }
 
 }  // namespace ferrule

@@ -20,8 +20,8 @@ struct PassOptions {
   bool fast_math = false;
   /// The multiple of bytes to which a convolution's input channels are padded.
   int channel_alignment = 1;
-  /// Whether a depthwise convolution is the quickest way to an average pool.
-  bool pools_by_convolution = false;
+  /// In which a depthwise convolution is the quickest way to an average pool.
+  std::vector<DType> types_pooled_by_convolution = {};
   /// Whether a solver takes this composite whole. By default none does.
   std::function<bool(const Node&)> claims = nullptr;
   /// Graphs that share this share the weights that they fold alike.

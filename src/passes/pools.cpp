@@ -1,6 +1,7 @@
 // An average pool is linear and treats all channels alike, so it may trade places with a convolution of one
 // tap, or become a depthwise one.
 #include <algorithm>
+#include <bit>
 
 #include "passes/match.hpp"
 #include "passes/passes.hpp"
@@ -55,21 +56,26 @@ std::optional<Value> pool_last(Builder& b, const Node& conv) {
 }
 
 /// Only where windows overlap, since otherwise the pool is better fused with what comes before it.
-std::optional<Value> pool_by_convolution(Builder& b, const Node& node) {
+std::optional<Value> pool_by_convolution(Builder& b, const Node& node, const PassOptions& options) {
   constexpr int64_t fewest_channels = 16, most_taps = 49;
   const auto& [reduction, size, window] = node.attrs<WindowReduce>();
   const Value x = node.input(0);
   const int64_t channels = x.dim(-1).constant().value_or(0), taps = element_count(size);
-  if (!is_linear_pool(node) || x.dtype() != DType::F32 || channels < fewest_channels || taps > most_taps ||
-      window.rank() > 2 || size.back() <= window.strides.back()) {
+  if (!is_linear_pool(node) || std::ranges::count(options.types_pooled_by_convolution, x.dtype()) == 0 ||
+      channels < fewest_channels || byte_size(x.dtype(), channels) % options.channel_alignment != 0 ||
+      taps > most_taps || window.rank() > 2 || size.back() <= window.strides.back()) {
     return std::nullopt;
   }
   Shape shape = {channels};
   shape.insert(shape.end(), size.begin(), size.end());
   shape.push_back(1);
+  // 16 bits would round a ninth, and so bias every result. They hold a sixteenth exactly.
+  const auto divisor =
+      static_cast<float>(is_narrow_float(x.dtype()) ? std::bit_ceil(static_cast<uint64_t>(taps)) : taps);
   const Tensor weights(DType::F32, shape);
-  std::fill_n(weights.data<float>(), weights.size(), 1 / static_cast<float>(taps));
-  return b.make(Conv{window, channels}, {x, b.constant(weights)});
+  std::fill_n(weights.data<float>(), weights.size(), 1 / divisor);
+  const Value sum = b.make(Conv{window, channels}, {x, b.cast(b.constant(weights), x.dtype())});
+  return b.cast(b.mul(b.cast(sum, DType::F32), divisor / static_cast<double>(taps)), x.dtype());
 }
 
 }  // namespace
@@ -78,8 +84,10 @@ void move_pools(Rewriter& rewriter) {
   using enum Accuracy;
   rewriter.run({{"pool_first", WindowReduce::kind, Rounding, pool_first},
                 {"pool_last", Conv::kind, Rounding, pool_last}});
-  if (rewriter.options().pools_by_convolution)
-    rewriter.run({{"pool_by_convolution", WindowReduce::kind, Rounding, pool_by_convolution}});
+  const auto convolve = [&](Builder& b, const Node& node) {
+    return pool_by_convolution(b, node, rewriter.options());
+  };
+  rewriter.run({{"pool_by_convolution", WindowReduce::kind, Rounding, convolve}});
 }
 
 }  // namespace ferrule

@@ -229,6 +229,12 @@ class Counter {
     if (problem.bias) read(3, elements_read(*problem.bias));
   }
 
+  void add(const GroupNormProblem& norm) {
+    work_.operations = 6 * elements(norm.x.shape);
+    read(0, elements_read(norm.x));
+    add(norm.epilogue);
+  }
+
   void add(const PlainProblem& plain) {
     const Op& op = plain.op;
     const double written = elements(plain.outputs[0].shape);

@@ -328,6 +328,10 @@ std::string to_string(const Problem& problem) {
         return ferrule::format("{}\n{}\n{}\n{}\n{}\n", Op(p.attention).key(), describe(p.q), describe(p.k),
                                describe(p.v), p.bias ? describe(*p.bias) : "no bias");
       },
+      [](const GroupNormProblem& p) {
+        return ferrule::format("group norm of {} members, epsilon {}\n{}\n{}", p.members, p.epsilon,
+                               describe(p.x), to_string(p.epilogue));
+      },
       [](const PlainProblem& p) {
         return ferrule::format("{}\n{} -> {}\n{}", p.op.key(), describe(p.inputs), describe(p.outputs),
                                join(p.is_constant, "", [](bool is) { return is ? "c" : "v"; }));
@@ -367,6 +371,10 @@ Problem specialized(const Problem& problem, const Bindings& bindings) {
       [&](AttentionProblem& p) {
         specialize_views(p.q, p.k, p.v);
         if (p.bias) specialize_views(*p.bias);
+      },
+      [&](GroupNormProblem& p) {
+        specialize_views(p.x);
+        p.epilogue = specialized(std::move(p.epilogue), bindings);
       },
       [&](PlainProblem& p) {
         for (Type& type : p.inputs) specialize(type.shape, bindings);

@@ -126,6 +126,16 @@ struct AttentionProblem {
   Attention attention;
 };
 
+/// Normalises each group of `members` neighbouring channels over all the pixels of its image. The epilogue is
+/// as a contraction's, over the image's shape, and reads from input 1 on.
+struct GroupNormProblem {
+  /// [images, pixels, channels].
+  View x;
+  int64_t members = 1;
+  double epsilon = 0;
+  Region epilogue;
+};
+
 /// Any other operator, on dense buffers.
 struct PlainProblem {
   Op op;
@@ -136,7 +146,8 @@ struct PlainProblem {
 
 struct Problem {
   std::variant<Region, MatMulProblem, GatedProblem, PackedProblem, PreparedProductProblem, ConvProblem,
-               PreparedConvProblem, SeparableProblem, BottleneckProblem, AttentionProblem, PlainProblem>
+               PreparedConvProblem, SeparableProblem, BottleneckProblem, AttentionProblem, GroupNormProblem,
+               PlainProblem>
       work;
   /// Allows TF32 contractions and approximate functions.
   bool fast_math = false;

@@ -87,7 +87,8 @@ class Target {
   virtual void finish_builds() {}
   /// The multiple of bytes to which a convolution's input channels are best padded.
   virtual int channel_alignment() const { return 1; }
-  virtual bool pools_by_convolution() const { return false; }
+  /// In which an average pool is quicker as a depthwise convolution.
+  virtual std::vector<DType> types_pooled_by_convolution() const { return {}; }
   /// Whether independent steps gain from standing together in the plan.
   virtual bool overlaps_steps() const { return false; }
 

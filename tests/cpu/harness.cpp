@@ -26,7 +26,7 @@ std::shared_ptr<const Program> compile_for(const std::string& text, const cpu::H
   const std::shared_ptr<Target> target = cpu::make_target(host);
   Graph graph = parse_graph(text);
   optimize(graph, {.fast_math = fast_math,
-                   .pools_by_convolution = target->pools_by_convolution(),
+                   .types_pooled_by_convolution = target->types_pooled_by_convolution(),
                    .claims = [&](const Node& node) { return has_solver(node, *target, fast_math); }});
   return std::make_shared<const Program>(fuse(graph, *target, fast_math), target,
                                          std::make_shared<ModelCache>(), host.threads, false, SetupTimes());

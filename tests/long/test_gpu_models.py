@@ -1,5 +1,6 @@
 """Trained models on a real GPU, and the device tests under compute-sanitizer."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -34,20 +35,22 @@ def test_minilm(model_file, run_model, flag, bound, batch, length):
 
 
 # The tests left out make the driver refuse a call, which the sanitizer counts as an error.
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
 @pytest.mark.parametrize(
     ("program", "pattern"),
     [("test_targets", "*Gpu*"), ("test_tune", "Gpu*"), ("test_cuda", "*Card*-*IsRefused*")],
 )
-def test_memcheck_is_clean(program, pattern):
+def test_the_sanitizer_finds_nothing(program, pattern, tool):
     sanitizer = shutil.which("compute-sanitizer") or "/usr/local/cuda/bin/compute-sanitizer"
     command = [
         sanitizer,
-        "--tool=memcheck",
+        f"--tool={tool}",
         "--error-exitcode=1",
         BINARY.parent / program,
         f"--gtest_filter={pattern}",
     ]
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    once = os.environ | {"FERRULE_TEST_ONCE": "1"}
+    result = subprocess.run(command, cwd=ROOT, env=once, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout[-6000:] + result.stderr[-2000:]
     assert re.search(r"\[  PASSED  \] [1-9]", result.stdout), "no test ran"
-    assert "ERROR SUMMARY: 0 errors" in result.stdout
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", result.stdout)

@@ -84,7 +84,7 @@ PassOptions apply_settings(Graph& graph, const std::string& settings) {
     } else if (word == "aligned") {
       options.channel_alignment = 16;
     } else if (word == "convolving") {
-      options.pools_by_convolution = true;
+      options.types_pooled_by_convolution = {DType::F32, DType::F16};
     } else if (word == "claimed") {
       options.claims = [](const Node&) { return true; };
     } else {

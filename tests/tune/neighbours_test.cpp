@@ -3,16 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "api/compile.hpp"
 #include "on_target.hpp"
-#include "ops/evaluate.hpp"
 #include "ops/text.hpp"
 #include "runtime/model_cache.hpp"
 #include "support/coded_weights.hpp"
-#include "support/compare.hpp"
-#include "support/inputs.hpp"
+#include "whole_graph.hpp"
 
 namespace ferrule {
 namespace {
@@ -68,15 +65,7 @@ class Neighbours : public OnTarget {
     const auto& steps = context.program().plan().steps;
     ASSERT_EQ(steps.size(), 1);
     ASSERT_TRUE(steps[0].problem.as<Work>());
-    const Tensors inputs = random_inputs(graph, {}, 1), actual = context.run(inputs),
-                  expected = evaluate(graph, inputs);
-    for (size_t i = 0; i < actual.size(); ++i) {
-      EXPECT_TRUE(is_close(actual[i], expected[i],
-                           context.uses_tf32() ? tf32_tolerance() : tolerance_for(actual[i].dtype())));
-    }
-    for (int run = 0; run < repeats(); ++run)
-      ASSERT_EQ(std::memcmp(context.run(inputs).back().data(), actual.back().data(), actual.back().bytes()),
-                0);
+    expect_right_and_steady(context, graph, repeats());
   }
 };
 

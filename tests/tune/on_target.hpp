@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "api/compile.hpp"
@@ -26,8 +27,10 @@ class OnTarget : public testing::TestWithParam<TargetKind> {
   }
   bool has_wgmma() const { return std::ranges::count(target_->solvers(), "wgmma", &Solver::name) > 0; }
 
-  /// The emulator has no races to show.
-  static int repeats() { return GetParam() == TargetKind::Emulated ? 1 : 1000; }
+  /// The emulator has no races to show, and a sanitizer needs no repeats to find them.
+  static int repeats() {
+    return GetParam() == TargetKind::Emulated || std::getenv("FERRULE_TEST_ONCE") != nullptr ? 1 : 1000;
+  }
 
   /// Of a prepared trial, two launches at a time, so that one starts while the other runs.
   static void expect_same_bits(Trial& trial) {

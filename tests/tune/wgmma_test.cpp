@@ -65,6 +65,10 @@ TEST_P(Wgmma, RingsWrapWithinATileAndAcrossTiles) {
   check(dense(330, 64 * 49, 72), {"64x32 alone", "128x64 in turns, pairs"});
 }
 
+TEST_P(Wgmma, FourBlocksShareTheirWeights) {
+  check(dense(150, 64 * 49, is_emulated() ? 72 : 1000), {"64x96 in turns, fours", "128x96, fours"});
+}
+
 TEST_P(Wgmma, SplitSums) {
   check(dense(70, 64 * 11, 40), {"64x32 alone, split 2", "64x32 alone, split 8", "128x64 light, split 4"});
   check(dense(5, 300, 20, DType::F32), {"64x16 alone, split 8"});
@@ -155,9 +159,11 @@ TEST_P(Wgmma, RandomLayersInTheirLikeliestTilings) {
 }
 
 TEST_P(Wgmma, GivesTheSameBitsEveryTime) {
-  const Problem problem = dense(is_emulated() ? 70 : 3000, 64 * 11, is_emulated() ? 40 : 1000);
-  Trial trial(problem, *target_);
-  for (const char* tiling : {"64x32 alone, split 8", "128x64 in turns, pairs"}) {
+  for (const auto& [rows, tiling] : {std::pair(3000, "64x32 alone, split 8"),
+                                     {3000, "128x64 in turns, pairs"},
+                                     {250, "64x64 in turns, fours"}}) {
+    const Problem problem = dense(is_emulated() ? 70 : rows, 64 * 11, is_emulated() ? 40 : 1000);
+    Trial trial(problem, *target_);
     trial.prepare(solver_for(problem), tiling);
     SCOPED_TRACE(tiling);
     expect_same_bits(trial);

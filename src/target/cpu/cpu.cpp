@@ -61,7 +61,7 @@ class CpuTarget : public Target {
   std::string_view name() const override { return "cpu"; }
   Device& device() const override { return *device_; }
   std::span<const std::unique_ptr<Solver>> solvers() const override { return solvers_; }
-  bool pools_by_convolution() const override { return true; }
+  std::vector<DType> types_pooled_by_convolution() const override { return {DType::F32}; }
   Roofline roofline() const override { return roofline_; }
 
  private:

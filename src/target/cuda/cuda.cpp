@@ -17,9 +17,9 @@ class GpuTarget final : public Target {
   explicit GpuTarget(std::shared_ptr<Gpu> gpu) : gpu_(std::move(gpu)) {
     if (gpu_->properties().architecture == 90) {
       add(make_wgmma_solvers(*gpu_));
-      solvers_.push_back(make_matvec_solver(*gpu_));
-      solvers_.push_back(make_wgmma_attention_solver(*gpu_));
-      solvers_.push_back(make_recurrence_solver(*gpu_));
+      for (const auto make :
+           {make_matvec_solver, make_wgmma_attention_solver, make_recurrence_solver, make_group_norm_solver})
+        solvers_.push_back(make(*gpu_));
     }
     if (!gpu_->properties().is_emulated) {
       with_library([&] { solvers_.push_back(make_cublaslt_solver(*gpu_)); });
@@ -40,6 +40,9 @@ class GpuTarget final : public Target {
   void finish_builds() override { gpu_->compile_requested(); }
   Roofline roofline() const override { return roofline_of(gpu_->properties()); }
   int channel_alignment() const override { return 16; }
+  std::vector<DType> types_pooled_by_convolution() const override {
+    return {DType::F32, DType::F16, DType::BF16};
+  }
   bool overlaps_steps() const override {
     return gpu_->properties().architecture >= 90 && !is_enabled(Setting::GpuDisablePdl) &&
            !is_enabled(Setting::GpuDisableOverlap);

@@ -210,7 +210,25 @@ class Emitter {
     out_.line("const bool active = row < {};", rows);
     out_.line("const Index position = active ? row : {} - 1;", rows);
     emit_variables(region_.outer);
+    emit_prefetches();
     out_.line("wave.wait_for_inputs();");
+  }
+
+  /// What all rows share, such as a norm's scales, has probably left the cache since the last run. It can
+  /// return while the kernel before still runs.
+  void emit_prefetches() {
+    if (!schedule_.along_row || !schedule_.held_steps || region_.outer.empty() || region_.has(Code::Lookup))
+      return;
+    const std::vector<bool> by_row = region_.varies_with(region_.outer);
+    for (int at = 0; at < size(); ++at) {
+      const Instruction& load = body_[at];
+      if (load.code != Code::Load || by_row[at] || !load.guards.empty() || !vector_start(at)) continue;
+      out_.line("if (row == 0)");
+      open_row_loop();
+      emit_variables(region_.row);
+      out_.line("prefetch_line(p.in{} + ({}));", load.slot, text(vector_start(at).value()));
+      out_.close();
+    }
   }
 
   void open_row_loop() {

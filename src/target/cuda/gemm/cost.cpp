@@ -9,12 +9,10 @@
 namespace ferrule::cuda::gemm {
 namespace {
 
-using device::Sharing;
-
 /// For each column of one instruction, and at the least, which is the time to read its 64 rows.
 constexpr double column_ns = 0.294, instruction_ns = 13.4;
-/// A warp's own work for a step.
-constexpr double step_ns = 111;
+/// A warp's own work for a step, and the least that a step takes if four blocks fetch its weights.
+constexpr double step_ns = 75, step_of_four_ns = 190;
 /// Bytes in a nanosecond: into one multiprocessor, and for each one out of the L2 cache and out of memory.
 constexpr double ingest_rate = 179, cache_rate = 68.4, memory_rate = 22.3;
 /// From a slot's being freed to its being full again.
@@ -38,32 +36,30 @@ class Model {
         sizes_(sizes),
         work_(work),
         gpu_(gpu) {
-    // Large clusters leave some multiprocessors of each group out.
-    const int usable = layout.tiling.cluster() < 4 ? gpu.multiprocessors : gpu.multiprocessors * 10 / 11;
-    turns_ = std::ceil(all_tiles() / std::max(usable, 1));
-    sharers_ = std::min(turns_, shape_.is_light ? 2.0 : 1.0);
+    turns_ = std::ceil(all_tiles() / usable_multiprocessors(layout.tiling.cluster(), gpu));
+    residents_ = std::min(turns_, shape_.is_light ? 2.0 : 1.0);
   }
 
   double total() const {
     const double sum = summing(), finish = finishing();
-    const bool hides_finish = shape_.teams == 2 || sharers_ > 1;
+    const bool hides_finish = shape_.teams == 2 || residents_ > 1;
     const double period =
         hides_finish ? overlapped({sum, (sum + finish) / 2}) + 0.314 * finish : sum + finish;
     // The blocks of a split sum do not stay, so each wave starts anew.
-    const double restarts = layout_.tiling.splits > 1 ? (std::ceil(turns_ / sharers_) - 1) * 913 : 0;
+    const double restarts = layout_.tiling.splits > 1 ? (std::ceil(turns_ / residents_) - 1) * 913 : 0;
     return starting() + overlapped({(turns_ - 1) * period + sum + finish + restarts, in_memory()});
   }
 
  private:
   double all_tiles() const { return 1.0 * p_.tiles * layout_.tiling.cluster(); }
-  bool is_pair() const { return shape_.sharing == Sharing::Weights; }
   double moved_bytes() const {
     return static_cast<double>(byte_size(work_.epilogue.store.dtype) + work_.epilogue.loaded_bytes());
   }
 
   double starting() const {
     const bool starts_beside = all_tiles() <= gpu_.multiprocessors * (shape_.is_light ? 1 : 0.5);
-    return 1290 + (starts_beside ? 0 : 111) + (is_pair() ? 294 : 0) + 2.4 * p_.a_copy_bytes / ingest_rate;
+    return 1290 + (starts_beside ? 0 : 111) + 294 * (layout_.tiling.sharers - 1) +
+           2.4 * p_.a_copy_bytes / ingest_rate;
   }
 
   /// A warp's work on its rows before each step.
@@ -74,7 +70,7 @@ class Model {
     const double instructions =
         16 * word * (shape_.shifts_y * (shape_.shifts_x + 2) + work_.prologue->cost + 3);
     // Warps of the same number in each group share a scheduler.
-    return 100 + instructions * 0.75 * std::max(shape_.groups * sharers_, 1.5);
+    return 100 + instructions * 0.75 * std::max(shape_.groups * residents_, 1.5);
   }
 
   double summing() const {
@@ -84,7 +80,7 @@ class Model {
         steps * fill * shape_.rows() / 16 * std::max(column_ns * shape_.columns, instruction_ns);
     const double a_bytes = copies * p_.a_copy_bytes * (p_.is_image ? 1.16 : 1);
     const double b_bytes = steps * shape_.columns * 128 / (p_.keeps_b ? layout_.rounds() : 1);
-    const double from_cache = (a_bytes * fill + b_bytes / (is_pair() ? 2 : 1)) * all_tiles() / turns_;
+    const double from_cache = (a_bytes * fill + b_bytes / layout_.tiling.sharers) * all_tiles() / turns_;
     const double laps = std::max(copies / p_.a_slots.value, p_.keeps_b ? 0 : steps / p_.b_slots.value);
     // The copy engine is slow on a row that ends early, and slower if that is within a sector.
     const int64_t tail = byte_size(sizes_.dtype, sizes_.channels * sizes_.groups) % 128;
@@ -94,9 +90,11 @@ class Model {
     const double filtered = shape_.rows() / 16.0 * (shape_.shifts_y * (16 + 2 * shape_.shifts_x) + 16);
     const double in_shared =
         steps * (filtered + shape_.rows() / 64.0 * (64 + shape_.columns)) + (a_bytes + b_bytes) / 128;
-    return overlapped({multiplying, short_rows, shape_.is_separable ? 0.76 * in_shared : 0,
-                       steps * (step_ns + preparing()) / sharers_, (a_bytes + b_bytes) / ingest_rate,
-                       from_cache / (cache_rate * gpu_.multiprocessors), laps * refill_ns / sharers_});
+    return overlapped(
+        {multiplying, short_rows, shape_.is_separable ? 0.76 * in_shared : 0,
+         steps * ((layout_.tiling.sharers > 2 ? step_of_four_ns : step_ns) + preparing()) / residents_,
+         (a_bytes + b_bytes) / ingest_rate, from_cache / (cache_rate * gpu_.multiprocessors),
+         laps * refill_ns / residents_});
   }
 
   double finishing() const {
@@ -132,24 +130,13 @@ class Model {
   const Work& work_;
   const GpuProperties& gpu_;
   /// The tiles of the busiest multiprocessor, and how many blocks it runs at once.
-  double turns_, sharers_;
+  double turns_, residents_;
 };
 
 }  // namespace
 
 double estimate_ms(const Layout& layout, const Sizes& sizes, const Work& work, const GpuProperties& gpu) {
   return Model(layout, sizes, work, gpu).total() * 1e-6;
-}
-
-std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, const Work& work,
-                        const GpuProperties& gpu) {
-  std::vector<Rated> all;
-  for (const Tiling& tiling : tilings) {
-    if (const std::optional<Layout> layout = lay_out(tiling, sizes, work, gpu))
-      all.push_back({*layout, estimate_ms(*layout, sizes, work, gpu)});
-  }
-  std::ranges::stable_sort(all, {}, &Rated::ms);
-  return all;
 }
 
 }  // namespace ferrule::cuda::gemm

@@ -7,13 +7,4 @@ namespace ferrule::cuda::gemm {
 /// How long the kernel takes within a model, in milliseconds.
 double estimate_ms(const Layout& layout, const Sizes& sizes, const Work& work, const GpuProperties& gpu);
 
-struct Rated {
-  Layout layout;
-  double ms;
-};
-
-/// Those that fit, quickest first.
-std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, const Work& work,
-                        const GpuProperties& gpu);
-
 }  // namespace ferrule::cuda::gemm

@@ -11,6 +11,17 @@ struct Unsuited {
   const char* reason;
 };
 
+/// The reason that `attempt` throws, if any.
+template <class Attempt>
+std::optional<std::string> why_unsuited(Attempt attempt) {
+  try {
+    attempt();
+  } catch (const Unsuited& unsuited) {
+    return unsuited.reason;
+  }
+  return std::nullopt;
+}
+
 /// `Size` is a Dim, or the number that it comes to. Pitches are in elements.
 template <class Size>
 struct Axis {

@@ -12,8 +12,21 @@ namespace {
 
 using namespace gemm;
 
-std::vector<Rated> rate_all(const Sizes& sizes, const Work& work, const GpuProperties& gpu) {
-  return rate(tilings_for(sizes), sizes, work, gpu);
+struct Rated {
+  Layout layout;
+  double ms;
+};
+
+/// Those that fit, quickest first.
+std::vector<Rated> rate(const std::vector<Tiling>& tilings, const Sizes& sizes, const Work& work,
+                        const GpuProperties& gpu) {
+  std::vector<Rated> all;
+  for (const Tiling& tiling : tilings) {
+    if (const std::optional<Layout> layout = lay_out(tiling, sizes, work, gpu))
+      all.push_back({*layout, estimate_ms(*layout, sizes, work, gpu)});
+  }
+  std::ranges::stable_sort(all, {}, &Rated::ms);
+  return all;
 }
 
 /// The typical sizes, and if the rows are open, a ladder of their counts.
@@ -90,16 +103,13 @@ class GemmSolver final : public Solver {
     if (convolves_ && !conv_in(problem) && !pair_in(problem)) return "not a convolution";
     if (!convolves_ && !product_in(problem)) return "not a matrix product";
     if (problem.as<PackedProblem>()) return "takes no packed weights";
-    try {
+    return why_unsuited([&] {
       const Work work(problem);
       if (work.geometry.groups > 1 && tilings_for(typical_sizes(work.geometry)).empty())
-        return "no tile suits its groups";
+        throw Unsuited{"no tile suits its groups"};
       // No other solver would take over.
-      if (pair_in(problem) && rated(problem).empty()) return "no tile has room for both";
-    } catch (const Unsuited& unsuited) {
-      return unsuited.reason;
-    }
-    return std::nullopt;
+      if (pair_in(problem) && rated(problem).empty()) throw Unsuited{"no tile has room for both"};
+    });
   }
 
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string& configuration) const override {
@@ -121,18 +131,15 @@ class GemmSolver final : public Solver {
   }
 
   std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
-    const size_t most = effort == Effort::Tune ? 16 : 3;
-    const std::vector<Rated> all = rated(problem);
-    std::vector<std::string> texts;
-    // The first is the default.
-    for (size_t i = 1; i < std::min(all.size(), most); ++i) texts.push_back(to_string(all[i].layout.tiling));
-    return texts;
+    return runners_up(rated(problem), effort == Effort::Tune ? 16 : 3,
+                      [](const Rated& rival) { return to_string(rival.layout.tiling); });
   }
 
  private:
   std::vector<Rated> rated(const Problem& problem) const {
     const Work work(problem);
-    return rate_all(typical_sizes(work.geometry), work, gpu_.properties());
+    const Sizes sizes = typical_sizes(work.geometry);
+    return rate(tilings_for(sizes), sizes, work, gpu_.properties());
   }
 
   Gpu& gpu_;

@@ -100,13 +100,15 @@ bool set_tiles(const Sizes& sizes, const GpuProperties& gpu, Layout& layout) {
   p.channels = static_cast<int>(sizes.channels * layout.groups_in_block);
   p.chunks = Divisor::of(divide_up(byte_size(sizes.dtype, p.channels), row_bytes));
   p.copies = p.chunks.value * p.x.copied_taps * p.y.copied_taps;
-  p.splits_log2 = std::countr_zero(static_cast<unsigned>(tiling.splits));
+  p.cluster_log2 = std::countr_zero(static_cast<unsigned>(tiling.cluster()));
 
   const int64_t column_tiles = divide_up(sizes.columns, shape.columns);
-  p.row_tiles = static_cast<int>(
-      divide_up(p.rows, int64_t{shape.rows()} * (shape.sharing == Sharing::Weights ? 2 : 1)));
+  p.row_tiles = static_cast<int>(divide_up(p.rows, int64_t{shape.rows()} * tiling.sharers));
   if (tiling.splits > p.copies || p.row_tiles * column_tiles * tiling.cluster() > INT32_MAX / 2) return false;
   p.tiles = static_cast<int>(p.row_tiles * column_tiles);
+  // Blocks that stay must all be resident, and how many fours are differs from card to card.
+  if (tiling.sharers > 2 && p.tiles > usable_multiprocessors(tiling.sharers, gpu) / tiling.sharers)
+    return false;
   const int64_t weight_bytes = int64_t{layout.steps()} * tiling.splits * p.packed_columns * row_bytes;
   const int band = weight_bytes <= cached_weight_bytes ? 1 : std::min(p.row_tiles, 2048 / shape.rows());
   p.band = Divisor::of(band);
@@ -169,8 +171,8 @@ bool set_slots(const Access& store, int64_t lanes, const GpuProperties& gpu, Lay
   a_slots = a_slots_beside(b_slots);
   p.a_slots = Divisor::of(a_slots);
   p.b_slots = Divisor::of(b_slots);
-  p.reuses_slots = a_slots < needed(layout.copies(), INT32_MAX) ||
-                   (!p.keeps_b && b_slots < needed(layout.steps(), INT32_MAX));
+  p.frees_slots = a_slots < needed(layout.copies(), INT32_MAX) ||
+                  (!p.keeps_b && (layout.tiling.sharers > 1 || b_slots < needed(layout.steps(), INT32_MAX)));
 
   p.annex = GemmParams::barrier_bytes + a_slots * p.a_slot_bytes + b_slots * b_slot_bytes;
   const int slots_end = p.annex + annex;
@@ -187,9 +189,13 @@ std::string to_string(const Tiling& tiling) {
   std::string text = format("{}x{}", shape.rows(), shape.columns);
   text += shape.teams == 2 ? " in turns" : shape.groups == 1 ? " alone" : shape.is_light ? " light" : "";
   if (shape.shifts_x * shape.shifts_y > 1) text += format(", shifts {}x{}", shape.shifts_y, shape.shifts_x);
-  if (shape.sharing == Sharing::Weights) text += ", pairs";
+  if (shape.sharing == Sharing::Weights) text += tiling.sharers == 2 ? ", pairs" : ", fours";
   if (shape.sharing == Sharing::Sum) text += format(", split {}", tiling.splits);
   return text;
+}
+
+int usable_multiprocessors(int cluster, const GpuProperties& gpu) {
+  return cluster < 4 ? gpu.multiprocessors : std::max(gpu.multiprocessors * 10 / 11, 4);
 }
 
 std::vector<Tiling> tilings_for(const Sizes& sizes) {
@@ -222,7 +228,8 @@ std::vector<Tiling> tilings_for(const Sizes& sizes) {
         shape.sharing = Sharing::Nothing;
         all.push_back({shape});
         shape.sharing = Sharing::Weights;
-        if (!shape.is_light && columns >= 64) all.push_back({shape});
+        for (int sharers = 2; !shape.is_light && columns >= 64 && sharers <= 4; sharers *= 2)
+          all.push_back({shape, 1, sharers});
         shape.sharing = Sharing::Sum;
         for (int splits = 2; shape.teams == 1 && shape.parts == 1 && shape.next_columns == 0 && splits <= 8;
              splits *= 2)

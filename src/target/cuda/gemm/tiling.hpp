@@ -9,13 +9,17 @@ namespace ferrule::cuda::gemm {
 
 struct Tiling {
   device::GemmShape shape;
-  int splits = 1;
+  /// The blocks that share a sum, and those that share weights.
+  int splits = 1, sharers = 1;
 
-  int cluster() const { return shape.sharing == device::Sharing::Weights ? 2 : splits; }
+  int cluster() const { return splits * sharers; }
 };
 
-/// "128x256 on 2 groups, pairs": its configuration in a database.
+/// "64x128 in turns, pairs": its configuration in a database.
 std::string to_string(const Tiling& tiling);
+
+/// Large clusters leave some of each group of multiprocessors out.
+int usable_multiprocessors(int cluster, const GpuProperties& gpu);
 
 /// Each suits the weights, but perhaps not the other sizes.
 std::vector<Tiling> tilings_for(const Sizes& sizes);

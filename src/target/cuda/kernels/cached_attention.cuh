@@ -220,7 +220,7 @@ class CachedAttention {
       meet_cluster();
       if (block_index() % Splits == 0)
         merge<Splits>([](int rank) { return in_other_block(shared_totals(warps), rank); }, write);
-      // A block's shared memory ends with it.
+      // A block's shared memory ends with it. The reads are done, since their results have been stored.
       meet_cluster();
     }
   }

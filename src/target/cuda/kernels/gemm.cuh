@@ -39,7 +39,8 @@ class Gemm {
   static constexpr bool has_next = Shape.next_columns > 0;
   static constexpr int b_slot_bytes = Shape.columns * row_bytes;
   static constexpr int tile_bytes = Shape.rows() * Shape.columns * sizeof(f32);
-  static constexpr bool is_pair = Shape.sharing == Sharing::Weights, is_split = Shape.sharing == Sharing::Sum;
+  static constexpr bool shares_b = Shape.sharing == Sharing::Weights,
+                        is_split = Shape.sharing == Sharing::Sum;
 
   using Sums = SumOf<T>[Shape.strips][Shape.columns / 2];
   using Vector = Vec<SumOf<T>, lanes>;
@@ -64,7 +65,10 @@ class Gemm {
     } else {
       if constexpr (Shape.moves_registers()) lower_registers<40>();
       if (warp == Shape.consumer_warps() && elect_one()) copy_a();
-      if (warp == Shape.consumer_warps() + 1 && elect_one()) copy_b(), wave().finish();
+      if (warp == Shape.consumer_warps() + 1 && elect_one()) copy_b();
+      sync_warp();
+      if (is_split && p.inbox_overlaps_slots) sync_cluster();
+      if (warp == Shape.consumer_warps() + 1) wave().finish();
     }
   }
 
@@ -92,10 +96,10 @@ class Gemm {
     const Shared mine = a_full()[thread_index()].address;
     if (mine <= inbox_full().address) {
       const bool is_for_copies = mine < a_free().address || mine == inbox_full().address;
-      const bool hears_both = is_pair && mine >= b_free().address && mine < turn().address;
-      initialize({mine}, is_for_copies ? 1 : hears_both ? 2 * team_warps : team_warps);
+      const bool hears_all = mine >= b_free().address && mine < turn().address;
+      initialize({mine}, is_for_copies ? 1 : hears_all ? sharers() * team_warps : team_warps);
       if (is_split && mine == inbox_full().address)
-        arrive_and_announce(inbox_full(), tile_bytes - (tile_bytes >> p.splits_log2));
+        arrive_and_announce(inbox_full(), tile_bytes - (tile_bytes >> p.cluster_log2));
       publish_barriers();
     }
     sync_threads();
@@ -104,61 +108,68 @@ class Gemm {
 
   // The division of work.
 
-  FERRULE_DEVICE int cluster_log2() const { return is_split ? p.splits_log2 : is_pair; }
+  FERRULE_DEVICE int cluster_log2() const { return Shape.sharing == Sharing::Nothing ? 0 : p.cluster_log2; }
+  FERRULE_DEVICE int sharers() const { return shares_b ? 1 << p.cluster_log2 : 1; }
   FERRULE_DEVICE int first_tile() const { return block_index() >> cluster_log2(); }
   FERRULE_DEVICE int tile_stride() const { return block_count() >> cluster_log2(); }
-  FERRULE_DEVICE int first_copy() const { return is_split ? cluster_rank() * p.copies >> p.splits_log2 : 0; }
+  FERRULE_DEVICE int first_copy() const { return is_split ? cluster_rank() * p.copies >> p.cluster_log2 : 0; }
   FERRULE_DEVICE int end_copy() const {
-    return is_split ? (cluster_rank() + 1) * p.copies >> p.splits_log2 : p.copies;
+    return is_split ? (cluster_rank() + 1) * p.copies >> p.cluster_log2 : p.copies;
   }
 
   FERRULE_DEVICE Tile tile_at(int index) const {
     const int top = index / p.band_tiles * p.band.value, within = index % p.band_tiles;
     const Divisor height = top + p.band.value > p.row_tiles ? p.last_band : p.band;
     const int row_tile = top + within % height;
-    return {(is_pair ? 2 * row_tile + cluster_rank() : row_tile) * Shape.rows(),
+    return {(shares_b ? sharers() * row_tile + cluster_rank() : row_tile) * Shape.rows(),
             within / height * Shape.columns};
   }
 
   // The producers.
 
+  /// A narrow tile's step is only as quick as these loops, so a matrix has one without the taps.
   FERRULE_DEVICE void copy_a() const {
     prefetch(p.a);
     Ring ring;
     for (int index = first_tile(); index < p.tiles; index += tile_stride()) {
       const Tile tile = tile_at(index);
-      // The second of a pair may have no rows, and works only to keep step.
-      const int row = tile.row < p.rows ? tile.row : 0, line = row / p.x.places;
-      const int first_channel = tile.column / p.block_columns * p.channels;
-      const int x = row % p.x.places * p.x.stride - p.x.pad, y = line % p.y.places * p.y.stride - p.y.pad;
-      const int first_tap = first_copy() / p.chunks;
-      int at = first_copy() % p.chunks, tap_x = first_tap % p.x.copied_taps,
-          tap_y = first_tap / p.x.copied_taps;
-      if (index == first_tile()) wave().wait_for_inputs();
-      for (int copy = first_copy(); copy < end_copy(); ++copy, ring.advance(p.a_slots.value)) {
-        const Barrier full = a_full()[ring.slot];
-        const int channel = first_channel + at * chunk;
-        wait(a_free()[ring.slot], ring.phase ^ 1);
-        arrive_and_announce(full, p.a_copy_bytes + filter_bytes);
-        if constexpr (Shape.is_separable)
-          copy_bytes(a_slot(ring.slot) + p.a_copy_bytes, p.other_weights + at * filter_bytes, filter_bytes,
-                     full);
-        if (p.is_image) {
-          copy_pixels(a_slot(ring.slot), p.a, {channel, x, y, line / p.y.places}, tap_x * p.x.dilation,
-                      tap_y * p.y.dilation, full);
-        } else {
-          copy_box(a_slot(ring.slot), p.a, Vec<i32, 2>{channel, row}, full);
-        }
-        if (++at == p.chunks.value) at = 0, ++tap_x;
-        if (tap_x == p.x.copied_taps) tap_x = 0, ++tap_y;
+      // A block of a cluster may have no rows, and works only to keep step.
+      const int row = tile.row < p.rows ? tile.row : 0, channel = tile.column / p.block_columns * p.channels;
+      if (p.is_image) {
+        copy_windows(ring, row, channel, index == first_tile());
+        continue;
       }
+      if (index == first_tile()) wave().wait_for_inputs();
+      for (int copy = first_copy(); copy < end_copy(); ++copy, ring.advance(p.a_slots.value))
+        copy_box(a_slot(ring.slot), p.a, Vec<i32, 2>{channel + copy * chunk, row}, claim_a(ring));
     }
   }
 
-  FERRULE_DEVICE const char* b_of(Tile tile, int copy, int shift) const {
-    const int block = (copy / p.chunks * steps + shift) * p.chunks.value + copy % p.chunks;
-    return p.b + (i64(block) * p.packed_columns + tile.column) * row_bytes;
+  FERRULE_DEVICE void copy_windows(Ring& ring, int row, int first_channel, bool is_first) const {
+    const int line = row / p.x.places, image = line / p.y.places, first_tap = first_copy() / p.chunks;
+    const int x = row % p.x.places * p.x.stride - p.x.pad, y = line % p.y.places * p.y.stride - p.y.pad;
+    int at = first_copy() % p.chunks, tap_x = first_tap % p.x.copied_taps,
+        tap_y = first_tap / p.x.copied_taps;
+    if (is_first) wave().wait_for_inputs();
+    for (int copy = first_copy(); copy < end_copy(); ++copy, ring.advance(p.a_slots.value)) {
+      const Barrier full = claim_a(ring);
+      if constexpr (Shape.is_separable)
+        copy_bytes(a_slot(ring.slot) + p.a_copy_bytes, p.other_weights + at * filter_bytes, filter_bytes,
+                   full);
+      copy_pixels(a_slot(ring.slot), p.a, {first_channel + at * chunk, x, y, image}, tap_x * p.x.dilation,
+                  tap_y * p.y.dilation, full);
+      if (++at == p.chunks.value) at = 0, ++tap_x;
+      if (tap_x == p.x.copied_taps) tap_x = 0, ++tap_y;
+    }
   }
+
+  /// Waits for the slot, and returns the barrier on which its bytes are to count.
+  FERRULE_DEVICE Barrier claim_a(Ring ring) const {
+    wait(a_free()[ring.slot], ring.phase ^ 1);
+    arrive_and_announce(a_full()[ring.slot], p.a_copy_bytes + filter_bytes);
+    return a_full()[ring.slot];
+  }
+
   /// Columns past the end keep whatever the slot held. Their sums are dropped.
   FERRULE_DEVICE int b_bytes(Tile tile) const {
     return min(p.packed_columns - tile.column, Shape.columns) * row_bytes;
@@ -173,22 +184,33 @@ class Gemm {
     Ring ring;
     for (int index = first_tile(); index < p.tiles; index += tile_stride()) {
       const Tile tile = tile_at(index);
-      const int bytes = b_bytes(tile);
-      for (int copy = first_copy(); copy < end_copy(); ++copy) {
-        for (int shift = 0; shift < steps; ++shift, ring.advance(p.b_slots.value)) {
+      const int bytes = b_bytes(tile), part = shares_b ? bytes >> p.cluster_log2 : bytes,
+                start = shares_b ? cluster_rank() * part : 0;
+      const i64 chunk_pitch = i64(p.packed_columns) * row_bytes, tap_pitch = chunk_pitch * p.chunks.value;
+      int at = first_copy() % p.chunks;
+      const char* of_copy = p.b + first_copy() / p.chunks * steps * tap_pitch + at * chunk_pitch +
+                            i64(tile.column) * row_bytes + start;
+      for (int copy = first_copy(); copy < end_copy(); ++copy, of_copy += chunk_pitch) {
+        const char* from = of_copy;
+        for (int shift = 0; shift < steps; ++shift, from += tap_pitch, ring.advance(p.b_slots.value)) {
           const Barrier full = b_full()[ring.slot];
           wait(b_free()[ring.slot], ring.phase ^ 1);
           arrive_and_announce(full, bytes);
-          if constexpr (is_pair) {
-            const int half = cluster_rank() * bytes / 2;
-            copy_bytes_to_pair(b_slot(ring.slot) + half, b_of(tile, copy, shift) + half, bytes / 2, full);
+          if constexpr (shares_b) {
+            copy_bytes_to_all(sharers(), b_slot(ring.slot) + start, from, part, full);
           } else {
-            copy_bytes(b_slot(ring.slot), b_of(tile, copy, shift), bytes, full);
+            copy_bytes(b_slot(ring.slot), from, bytes, full);
           }
         }
+        if (steps > 1 && ++at == p.chunks.value) at = 0, of_copy += (steps - 1) * tap_pitch;
       }
-      if (p.keeps_b) return;
+      if (p.keeps_b) break;
     }
+    // A block must outlast the others' arrivals at its barriers.
+    if (shares_b && p.keeps_b) wait(b_free(), 0);
+    for (int slot = 0; shares_b && !p.keeps_b && slot < p.b_slots.value;
+         ++slot, ring.advance(p.b_slots.value))
+      wait(b_free()[ring.slot], ring.phase ^ 1);
   }
 
   // The consumers.
@@ -247,6 +269,7 @@ class Gemm {
       } else {
         multiply(sums, a, b, team, group_row);
       }
+      if (shares_b && p.keeps_b && index + tile_stride() >= p.tiles) tell_free(0);
       if constexpr (Shape.teams == 2) skip_tile();
       if constexpr (is_split) send_sums(sums, warp);
 
@@ -270,8 +293,6 @@ class Gemm {
       if constexpr (has_next) multiply_next(results, rows);
       if constexpr (is_split) break;
     }
-    // The other block may still arrive at this one's barriers.
-    if constexpr (is_pair) sync_cluster();
   }
 
   /// The matrix units would cut an f32 short.
@@ -307,9 +328,11 @@ class Gemm {
   }
 
   FERRULE_DEVICE void free_b(int slot) const {
-    if (p.keeps_b || slot < 0) return;
-    if (is_pair && lane() < 2) arrive_in_block(lane(), b_free()[slot]);
-    if (!is_pair && lane() == 0) arrive(b_free()[slot]);
+    if (!p.keeps_b && slot >= 0) tell_free(slot);
+  }
+  FERRULE_DEVICE void tell_free(int slot) const {
+    if (shares_b && lane() < sharers()) arrive_in_block(lane(), b_free()[slot]);
+    if (!shares_b && lane() == 0) arrive(b_free()[slot]);
   }
 
   /// Slots are freed one step late, so that the matrix units always have the next step waiting.
@@ -342,7 +365,7 @@ class Gemm {
           } else {
             issue<row_bytes>(sums, left, right, used_b >= 0);
           }
-          if (p.reuses_slots) wait_products<1>(), free_slots();
+          if (p.frees_slots) wait_products<1>(), free_slots();
           used_a = x == Shape.shifts_x - 1 && y == Shape.shifts_y - 1 ? a.slot : -1;
           used_b = b.slot;
         }
@@ -352,7 +375,7 @@ class Gemm {
     wait_products<0>();
     FERRULE_UNROLL
     for (auto& strip : sums) pin(strip);
-    if (p.reuses_slots) free_slots();
+    if (p.frees_slots) free_slots();
   }
 
   template <int Bytes>
@@ -465,10 +488,10 @@ class Gemm {
   // always in the same order.
 
   static FERRULE_DEVICE int piece(int warp, int unit, int i) { return (warp * units + unit) * own_rows + i; }
-  FERRULE_DEVICE int owner(int piece) const { return piece & ((1 << p.splits_log2) - 1); }
+  FERRULE_DEVICE int owner(int piece) const { return piece & ((1 << p.cluster_log2) - 1); }
   /// `distance` counts ranks from the owner's, round the cluster.
   FERRULE_DEVICE Shared inbox(int piece, int distance, int quarter) const {
-    const int place = piece - owner(piece) - (piece >> p.splits_log2) + distance - 1;
+    const int place = piece - owner(piece) - (piece >> p.cluster_log2) + distance - 1;
     return shared_start() + p.inbox + ((place * lanes / 4 + quarter) * warp_size + lane()) * 16;
   }
 
@@ -489,7 +512,7 @@ class Gemm {
 
   FERRULE_DEVICE void add_received(Vector& sum, int piece) const {
     FERRULE_ROLL
-    for (int distance = 1; distance < 1 << p.splits_log2; ++distance) {
+    for (int distance = 1; distance < 1 << p.cluster_log2; ++distance) {
       FERRULE_UNROLL
       for (int quarter = 0; quarter < lanes / 4; ++quarter) {
         const Quarter part = shared_at<Quarter>(inbox(piece, distance, quarter));

@@ -13,7 +13,7 @@ constexpr int result_lanes(int operand_bytes) { return operand_bytes == 4 ? 4 : 
 /// What the blocks of a cluster share.
 enum class Sharing {
   Nothing,
-  /// Two blocks take neighbouring row tiles, and each fetches half of the weights for both.
+  /// The blocks take neighbouring row tiles, and each fetches a part of the weights for all.
   Weights,
   /// Each block does a part of one tile's sum, and finishes a part of the tile.
   Sum,
@@ -97,7 +97,7 @@ struct GemmParams {
   int channels;
   /// Copies for each tile: a chunk at each copied tap.
   int copies;
-  int splits_log2;
+  int cluster_log2;
 
   bool is_image;
   GemmAxis x, y;
@@ -108,7 +108,7 @@ struct GemmParams {
   int a_slot_bytes, a_copy_bytes;
   /// B has a slot for each step, and is fetched once.
   bool keeps_b;
-  bool reuses_slots, inbox_overlaps_slots;
+  bool frees_slots, inbox_overlaps_slots;
   int inbox, scratch, annex;
   int overlap;
 

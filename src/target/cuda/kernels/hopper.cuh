@@ -145,10 +145,10 @@ FERRULE_DEVICE void stream_bytes(Shared to, const void* from, u32 bytes, Barrier
                : "memory");
 }
 
-/// To the same place in both blocks of a cluster of two.
-FERRULE_DEVICE void copy_bytes_to_pair(Shared to, const void* from, u32 bytes, Barrier done) {
+/// To the same place in all the `blocks` of a cluster.
+FERRULE_DEVICE void copy_bytes_to_all(int blocks, Shared to, const void* from, u32 bytes, Barrier done) {
   asm volatile(FERRULE_BULK("", "") ".multicast::cluster [%0], [%1], %2, [%3], %4;" ::"r"(to), "l"(from),
-               "r"(bytes), "r"(done.address), "h"(u16(3))
+               "r"(bytes), "r"(done.address), "h"(u16((1 << blocks) - 1))
                : "memory");
 }
 

@@ -110,6 +110,11 @@ FERRULE_DEVICE void meet_cluster() {
   asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 #endif
 }
+/// Waits until all the cluster's threads have read what they asked of other blocks, which may then overwrite
+/// it or end. `meet_cluster` would leave a read under way unless its value has been stored.
+FERRULE_DEVICE void finish_remote_reads() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
 /// The same place in the shared memory of any block of the cluster.
 template <class T>
 FERRULE_DEVICE const T* in_other_block(const T* place, int rank) {

@@ -56,6 +56,7 @@ class MatVec {
     for (int piece = first; piece < end; ++piece, ring.advance(p.stages)) {
       wait(full(ring.slot), ring.phase);
       add_piece(sums, &shared_at<char>(stage(ring.slot)), u32(piece) % pieces * Shape.piece_chunks());
+      sync_warp();
       if (piece + p.stages < end) copy(piece + p.stages, ring.slot);
       if (piece + 1 == end || u32(piece + 1) % pieces == 0) publish(sums, u32(piece) / pieces), sums = {};
     }

@@ -178,7 +178,7 @@ struct Team {
       x = *in_other_block(partial, 0);
       FERRULE_UNROLL
       for (int rank = 1; rank < Blocks; ++rank) x = combine(x, *in_other_block(partial, rank));
-      meet_cluster();
+      finish_remote_reads();
     }
     return x;
   }

@@ -192,23 +192,17 @@ class SlidingSolver final : public Solver {
 
   std::optional<std::string> refusal(const Problem& problem) const override {
     if (!problem.as<ConvProblem>()) return "not a convolution";
-    try {
-      if (Work(problem).shapes(gpu_.properties()).empty()) return "needs more registers than a thread has";
-    } catch (const gemm::Unsuited& unsuited) {
-      return unsuited.reason;
-    }
-    return std::nullopt;
+    return gemm::why_unsuited([&] {
+      if (Work(problem).shapes(gpu_.properties()).empty())
+        throw gemm::Unsuited{"needs more registers than a thread has"};
+    });
   }
 
   double estimate_ms(const Problem& problem) const override { return rated(Work(problem))[0].first * 1e-6; }
 
   std::vector<std::string> configurations(const Problem& problem, Effort effort) const override {
-    const auto all = rated(Work(problem));
-    std::vector<std::string> texts;
-    // The first is the default.
-    for (size_t i = 1; i < all.size() && (effort == Effort::Tune || i < 2); ++i)
-      texts.push_back(to_string(all[i].second));
-    return texts;
+    return runners_up(rated(Work(problem)), effort == Effort::Tune ? SIZE_MAX : 2,
+                      [](const auto& rival) { return to_string(rival.second); });
   }
 
   std::unique_ptr<Kernel> build(const Problem& problem, const std::string& configuration) const override {

@@ -33,6 +33,7 @@ std::unique_ptr<Solver> make_cached_attention_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_recurrence_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_wgmma_attention_solver(Gpu& gpu);
 std::unique_ptr<Solver> make_matvec_solver(Gpu& gpu);
+std::unique_ptr<Solver> make_group_norm_solver(Gpu& gpu);
 /// Of products and of convolutions.
 std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu);
 
@@ -41,6 +42,14 @@ std::vector<std::unique_ptr<Solver>> make_wgmma_solvers(Gpu& gpu);
 std::unique_ptr<Solver> make_cublaslt_solver(Gpu& gpu);
 /// One solver for each family of its engines.
 std::vector<std::unique_ptr<Solver>> make_cudnn_solvers(Gpu& gpu);
+
+/// The configurations of the first `most` in a ranking, but for the very first, which is the default.
+template <class Ranking, class Name>
+std::vector<std::string> runners_up(const Ranking& ranking, size_t most, Name name) {
+  std::vector<std::string> texts;
+  for (size_t i = 1; i < std::min(ranking.size(), most); ++i) texts.push_back(name(ranking[i]));
+  return texts;
+}
 
 /// "cuDNN 9.14.0" for 91400.
 inline std::string library_version(std::string_view name, size_t number) {

@@ -173,12 +173,7 @@ class MatVecSolver final : public Solver {
     if (!is_static(x.shape) || !is_static(x.strides) || x.shape[0] == 0 ||
         known_lt(Shape::most_rows, x.shape[0]))
       return "needs a static number of rows up to 8";
-    try {
-      const Work work(problem, gpu_.properties());
-    } catch (const Unsuited& unsuited) {
-      return unsuited.reason;
-    }
-    return std::nullopt;
+    return gemm::why_unsuited([&] { const Work work(problem, gpu_.properties()); });
   }
 
   /// Its weights start to arrive while the kernel before still runs.

@@ -196,12 +196,7 @@ class StreamedSolver final : public Solver {
     if (const auto objection = objection_to_operands(problem)) return objection;
     if (!problem.as<PackedProblem>() && known_lt(few_rows, product_in(problem)->a.shape[0]))
       return "has too many rows for float weights";
-    try {
-      const Work work(problem);
-    } catch (const gemm::Unsuited& unsuited) {
-      return unsuited.reason;
-    }
-    return std::nullopt;
+    return gemm::why_unsuited([&] { const Work work(problem); });
   }
 
   // Its layout would be a second copy of float weights. So for those it shapes no step, and its estimate is

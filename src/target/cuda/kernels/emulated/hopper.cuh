@@ -115,8 +115,8 @@ inline void copy_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
 inline void stream_bytes(Shared to, const void* from, u32 bytes, Barrier done) {
   copy_bytes(to, from, bytes, done);
 }
-inline void copy_bytes_to_pair(Shared to, const void* from, u32 bytes, Barrier done) {
-  for (int rank = 0; rank < 2; ++rank) emulated::copy_bytes(rank, to, from, bytes, done);
+inline void copy_bytes_to_all(int blocks, Shared to, const void* from, u32 bytes, Barrier done) {
+  for (int rank = 0; rank < blocks; ++rank) emulated::copy_bytes(rank, to, from, bytes, done);
 }
 
 template <int Rank>

@@ -108,6 +108,7 @@ inline void allow_next_kernel() {}
 inline void see_earlier_writes() {}
 
 inline void meet_cluster() { emulated::running->sync(emulated::Scope::Cluster); }
+inline void finish_remote_reads() { meet_cluster(); }
 template <class T>
 const T* in_other_block(const T* place, int rank) {
   const auto offset = unsigned(reinterpret_cast<const char*>(place) - shared_memory());
