@@ -23,6 +23,8 @@ class WgmmaAttention {
   static constexpr int consumer_warps = 4 * Shape.groups;
   static constexpr int producer_registers = Shape.groups == 3 ? 32 : Shape.turns_values() ? 56 : 40;
   static constexpr bool has_bias = !Same<Bias, void>;
+  /// Each lane publishes the bias that it has stored.
+  static constexpr int noting_lanes = has_bias ? warp_size : 1;
 
   /// Exporters mask with -10,000 or less. Beside a key with an ordinary bias, such a one has no weight.
   static constexpr f32 dead_bias = -9000, ordinary_bias = -1000;
@@ -45,7 +47,7 @@ class WgmmaAttention {
   FERRULE_DEVICE void run() {
     allow_next_kernel();
     if (thread_index() < first_turned + turned_slots) {
-      initialize(full()[thread_index()], 2);
+      initialize(full()[thread_index()], 1 + (thread_index() < first_turned ? noting_lanes : 1));
       initialize(noted()[thread_index()], 1);
       initialize(free()[thread_index()], consumer_warps);
       publish_barriers();
@@ -148,10 +150,9 @@ class WgmmaAttention {
   FERRULE_DEVICE void write_notes() const {
     const auto publish = [](int slot, int its_note) {
       sync_warp();
-      if (lane() != 0) return;
-      note(slot) = its_note;
-      arrive(full()[slot]);
-      if (slot >= slots) arrive(noted()[slot]);
+      if (lane() == 0) note(slot) = its_note;
+      if (lane() < noting_lanes) arrive(full()[slot]);
+      if (lane() == 0 && slot >= slots) arrive(noted()[slot]);
     };
     if constexpr (has_bias) wait_for_previous_kernel();
     Ring ring, query_ring;
