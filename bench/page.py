@@ -19,7 +19,8 @@ Speed is the peer's time over Ferrule's, in the same run, on the same model, sha
 default flags and the shipped database. A time is the median from launch to synchronisation. A row counts only
 if it passed its accuracy checks in that run. [Benchmarks](benchmarks.md) has the method, the rows and the
 meaning of each figure. Other pages measure [tuning](tuning.md#what-it-gains),
-[the convolution search](conv.md#speed) and [open shapes](shapes.md#speed).
+[the convolution search](conv.md#speed), [open shapes](shapes.md#speed) and
+[single layers](profiling.md#memory-bound-layers).
 
 ![The speed of each row over its peer's](performance.svg)"""
 UNSEEN = {row.name for row in GROUPS["unseen"] + GROUPS["cpu-unseen"]}
@@ -39,7 +40,7 @@ SECTIONS = [
     Section(
         "h100.json",
         "H100",
-        "ferrule-bench run --gpu table",
+        "ferrule-bench run --gpu table unseen",
         "torch.compile",
         "The peer is `torch.compile` with frozen channels-last weights, cuDNN's search and TF32, "
         "replayed as a CUDA graph.",
