@@ -6,13 +6,17 @@ import threading
 import time
 from pathlib import Path
 
+import onnx
 import pytest
 
 from ferrule_bench.errors import RowError
 from ferrule_bench.machine import Machine
+from ferrule_bench.metric import rms_error
 from ferrule_bench.results import Results
+from ferrule_bench.zoo import POLICY
 from tests.python.bench_support import altered_build, bench, measure, row, save_model
 from tests.python.conftest import BINARY, ROOT
+from tests.python.onnx_models import peer_outputs
 
 
 def test_a_row_and_a_file_are_timed_beside_onnx_runtime(tmp_path):
@@ -59,8 +63,13 @@ def test_an_int8_row_shares_a_quantised_file_with_its_peer(tmp_path):
     build = altered_build(tmp_path / "ferrule", f'echo "$@" >> {tmp_path}/calls')
     _, (timed,) = measure("run", tmp_path, "agentmodel:int8", "--peer=onnxruntime", ferrule=build)
     assert (timed.status, timed.precision, timed.peer.name) == ("ok", "int8", "ONNX Runtime")
-    check = timed.worst_check  # Both sides round alike, so each has half the bound.
-    assert 1e-3 < check.bound == pytest.approx(2 * check.error, rel=0.05)
+    check = timed.worst_check
+    assert 1e-3 < check.bound == pytest.approx(2 * timed.peer.error, rel=1e-4)
+    # The peer's integer kernels differ by a code between processors, so its plain run is the judge.
+    inputs = {spec.name: spec.generate(1, "timed") for spec in POLICY.inputs}
+    models = (onnx.load(tmp_path / f"work/policy/{name}.onnx") for name in ("int8", "model"))
+    rounded, exact = (peer_outputs(model, inputs)[0] for model in models)
+    assert check.error == pytest.approx(rms_error(rounded, exact), rel=0.05)
     assert "/int8.onnx " in (calls := (tmp_path / "calls").read_text()) and "--int8" not in calls
 
 
