@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import signal
 import sys
 
@@ -71,6 +72,19 @@ def test_it_continues_a_prompt_and_says_why_it_stopped(folder, command, monkeypa
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"w9 w33")))
     drawn = command(folder, "-", "--top-k", 9, "--seed", 3)
     assert drawn.out.split() == continuation(folder, "w9 w33", top_k=9, seed=3)
+
+
+def test_a_hub_id_names_a_model_in_the_hubs_cache(folder, command, tmp_path_factory, monkeypatch):
+    cache, revision = tmp_path_factory.mktemp("hub"), "0" * 40
+    repository = cache / "models--test--decoder"
+    snapshot = shutil.copytree(folder, repository / "snapshots" / revision / "onnx").parent
+    (snapshot / "onnx/tokenizer.json").rename(snapshot / "tokenizer.json")
+    (repository / "refs").mkdir()
+    (repository / "refs/main").write_text(revision)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    assert command("test/decoder", "w9 w33").out.split() == continuation(folder, "w9 w33")
+    assert "test/other is no folder" in command("test/other", "w9 w33", status=2).err
 
 
 def test_it_stops_at_the_models_own_end(folder, command):
