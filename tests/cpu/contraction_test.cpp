@@ -173,6 +173,22 @@ TEST(Conv, DepthwiseLines) {
   }
 }
 
+TEST(Conv, SlidingDepthwiseWindowsAtEveryEdge) {
+  for (const int taps : {3, 5, 7}) {
+    for (const int stride : {1, 2}) {
+      // Padding past half the window is left to the general kernel.
+      for (const auto& [before, after] :
+           {std::pair{0, 0}, {taps / 2, taps / 2}, {0, taps / 2}, {taps / 2 + 1, 0}}) {
+        expect_matches_reference(format(R"(input %x: f32[1, 3, {}, 133]
+                      %d = conv[strides=[1, {}], pad_before=[1, {}], pad_after=[0, {}], groups=133](%x, f32[133, 3, {}, 1]{{random 1}})
+                      output y = relu(add(%d, f32[133]{{random 2}})))",
+                                        13 + before + stride, stride, before, after, taps),
+                                 {.solver = "ConvDirectLines"});
+      }
+    }
+  }
+}
+
 TEST(Conv, AnAveragePoolIsADepthwiseLayer) {
   expect_matches_reference(R"(input %x: f32[2, 23, 19, 70]
       output y = window_reduce[mean, [3, 3], [2, 1], [1, 2], [1, 2], [1, 2]](%x))",

@@ -45,7 +45,7 @@ void expect_matches_reference(const std::string& text, const Conditions& conditi
   const Tensors inputs =
       conditions.inputs.empty() ? random_inputs(graph, conditions.sizes) : conditions.inputs;
   const Tensors expected = evaluate(graph, inputs);
-  for (const cpu::Simd& simd : cpu::supported_simd()) {
+  for (const cpu::Simd& simd : conditions.instruction_sets) {
     Tensors serial;
     for (const int threads : {1, 3}) {
       SCOPED_TRACE(format("{} on {} threads", simd.name, threads));
@@ -65,10 +65,10 @@ void expect_matches_reference(const std::string& text, const Conditions& conditi
   }
 }
 
-std::unique_ptr<Context> run_on_cpu(const std::string& text, const Tensors& inputs,
-                                    std::string_view without) {
+std::unique_ptr<Context> run_on_cpu(const std::string& text, const Tensors& inputs, std::string_view without,
+                                    const cpu::Simd& simd) {
   const WithoutSolver disabled(without);
-  auto context = std::make_unique<Context>(compile_for(text, {cpu::supported_simd().front(), 2}, true));
+  auto context = std::make_unique<Context>(compile_for(text, {simd, 2}, true));
   context->run(inputs);
   return context;
 }

@@ -1,5 +1,5 @@
-// The paired micro-kernel adds activations to weights, so these cases make their sizes differ. On a processor
-// without it they hold for the plain one.
+// The paired micro-kernel adds activations to weights, so these cases make their sizes differ. They use it
+// with every instruction set that has it, whether or not this processor gains by that.
 #include <algorithm>
 #include <cmath>
 
@@ -11,10 +11,20 @@
 namespace ferrule {
 namespace {
 
+std::span<const cpu::Simd> with_pairs() {
+  static const auto sets = [] {
+    std::vector all(cpu::supported_simd().begin(), cpu::supported_simd().end());
+    for (cpu::Simd& simd : all) simd.gains_by_pairs = simd.pairing != nullptr;
+    return all;
+  }();
+  return sets;
+}
+
+constexpr std::string_view rivals = "onednn,ConvImplicitGemmOneDnn,ConvWinogradPanels";
+
 void check(const std::string& text, std::string_view solver = "gemm") {
   expect_matches_reference(
-      text,
-      {.solver = solver, .without = "onednn,ConvImplicitGemmOneDnn,ConvWinogradPanels", .fast_math = true});
+      text, {.solver = solver, .without = rivals, .fast_math = true, .instruction_sets = with_pairs()});
 }
 
 /// Each result's error as a share of the sum of its terms' magnitudes, which is what a plain sum bounds.
@@ -23,12 +33,14 @@ double worst_error(const std::string& x, const std::string& weights) {
   const std::string text = operands + "output y = matmul(%x, %w)";
   const Graph graph = parse_graph(text + "\noutput terms = matmul(abs(%x), abs(%w))");
   const Tensors inputs = random_inputs(graph, {}), expected = evaluate(graph, inputs);
-  const Tensor actual = run_on_cpu(text, inputs)->run(inputs)[0];
   double worst = 0;
-  for (int64_t i = 0; i < actual.size(); ++i) {
-    const double error = std::abs(actual.data<float>()[i] - expected[0].data<float>()[i]);
-    if (error != 0)
-      worst = std::isnan(error) ? HUGE_VAL : std::max(worst, error / expected[1].data<float>()[i]);
+  for (const cpu::Simd& simd : with_pairs()) {
+    const Tensor actual = run_on_cpu(text, inputs, rivals, simd)->run(inputs)[0];
+    for (int64_t i = 0; i < actual.size(); ++i) {
+      const double error = std::abs(actual.data<float>()[i] - expected[0].data<float>()[i]);
+      if (error != 0)
+        worst = std::isnan(error) ? HUGE_VAL : std::max(worst, error / expected[1].data<float>()[i]);
+    }
   }
   return worst;
 }
@@ -38,13 +50,18 @@ constexpr const char* dense = "f32[200, 100]{random 1}";
 
 TEST(Pairs, AreUsedUnderFastMathWhereTheProcessorGains) {
   const std::string text = "input %x: f32[4, 96]\noutput y = matmul(%x, f32[96, 96]{random 1})";
-  const auto context = run_on_cpu(text, random_inputs(parse_graph(text), {}));
-  EXPECT_EQ(context->steps()[0].launch->detail().find("paired") != std::string::npos,
-            cpu::supported_simd().front().pairing != nullptr);
+  for (const auto sets : {cpu::supported_simd(), with_pairs()}) {
+    for (const cpu::Simd& simd : sets) {
+      const auto context = run_on_cpu(text, random_inputs(parse_graph(text), {}), rivals, simd);
+      EXPECT_EQ(context->steps()[0].launch->detail().find("paired") != std::string::npos,
+                simd.gains_by_pairs);
+    }
+  }
 }
 
-TEST(Pairs, SizesAroundTheTilesTheTriplesAndThePieces) {
-  constexpr int sizes[][3] = {{1, 96, 96}, {7, 97, 113}, {19, 146, 129}, {150, 401, 175}, {11, 1000, 128}};
+TEST(Pairs, SizesAroundTheTilesThePeriodsAndThePieces) {
+  constexpr int sizes[][3] = {{1, 96, 96},     {7, 97, 113},   {19, 146, 129}, {150, 401, 175},
+                              {11, 1000, 128}, {293, 99, 104}, {3, 1541, 96}};
   for (const auto [m, k, n] : sizes) {
     check(format(R"(input %x: f32[{0}, {1}]
                     input %r: f32[{0}, {2}]

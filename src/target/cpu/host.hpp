@@ -47,6 +47,8 @@ inline int64_t useful_threads(const Host& host, double cycles) {
 /// Rows cut into blocks of nearly equal size.
 struct Blocks {
   int64_t rows = 0, count = 1;
+  /// All but the last block have a multiple of this many rows.
+  int64_t multiple = 1;
 
   /// As few as `most` rows each allows; or more, down to `least` rows each, if that is what it takes to give
   /// the threads equal loads of the `tasks` that each block makes.
@@ -57,11 +59,13 @@ struct Blocks {
     return {rows, count};
   }
 
-  int64_t largest() const { return divide_up(rows, count); }
+  int64_t largest() const { return std::min(round_up(divide_up(rows, count), multiple), rows); }
   /// A block's first row, and how many it has.
   std::pair<int64_t, int64_t> operator[](int64_t block) const {
-    const int64_t first = rows * block / count;
-    return {first, rows * (block + 1) / count - first};
+    const auto start = [&](int64_t i) {
+      return std::min(divide_up(rows, multiple) * i / count * multiple, rows);
+    };
+    return {start(block), start(block + 1) - start(block)};
   }
 };
 

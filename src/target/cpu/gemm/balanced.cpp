@@ -60,6 +60,7 @@ void count_panel(const Panels& panels, int64_t column, const float* packed, Expo
 bool scale_panel(const BalancedPanels& layout, int64_t column, float* packed) {
   constexpr float largest_mean_square = 256;
   const int64_t width = layout.panels.width(column), depth = layout.panels.depth;
+  const int64_t period = layout.panels.simd.pairing->period, lanes = layout.panels.simd.lanes;
   std::vector<float> inverses(width), squares(width), pairs(width);
   std::ranges::transform(std::span(packed + layout.column_scales + column, width), inverses.begin(), inverse);
   float* line = packed + layout.panels.start(column);
@@ -69,8 +70,10 @@ bool scale_panel(const BalancedPanels& layout, int64_t column, float* packed) {
       line[j] = line[j] * of_row * inverses[j];
       squares[j] += line[j] * line[j];
     }
-    if (k % 3 != 1) continue;
-    for (int64_t j = 0; j < width; ++j) pairs[j] += line[j] * line[j - width];
+    if (k % period % 2 == 0) continue;
+    for (int64_t first = k % period / 2 * lanes; first < width; first += period / 2 * lanes) {
+      for (int64_t j = first; j < first + lanes; ++j) pairs[j] += line[j] * line[j - width];
+    }
   }
   std::ranges::copy(pairs, packed + layout.column_pairs + column);
   return std::ranges::all_of(
@@ -81,7 +84,7 @@ bool scale_panel(const BalancedPanels& layout, int64_t column, float* packed) {
 
 BalancedPanels::BalancedPanels(const Simd& simd, int64_t depth, int64_t columns)
     : depth(depth),
-      panels{simd, round_up(depth, 3), columns},
+      panels{simd, round_up(depth, simd.pairing->depth_multiple), columns},
       row_factors(panels.size()),
       column_scales(row_factors + round_up(depth, Pairing::row_multiple)),
       column_pairs(column_scales + round_up(columns, simd.lanes)),
@@ -90,8 +93,7 @@ BalancedPanels::BalancedPanels(const Simd& simd, int64_t depth, int64_t columns)
 
 bool BalancedPanels::pays(const Simd& simd, int64_t depth, int64_t columns) {
   constexpr int64_t least = 96, deepest = 1 << 14, widest = 1 << 23;
-  return simd.pairing != nullptr && depth >= least && depth <= deepest && columns >= least &&
-         columns <= widest;
+  return simd.gains_by_pairs && depth >= least && depth <= deepest && columns >= least && columns <= widest;
 }
 
 void BalancedPanels::pack(const Matrix& from, float* to) const {
@@ -107,7 +109,10 @@ void BalancedPanels::pack(const Matrix& from, float* to) const {
   // A column that skips a large element must not be given that element's rounding error.
   if (rows.total_count() <= least_density * rows.used_lines() * columns.used_lines()) return;
 
-  for (int64_t k = 0; k < depth; ++k) to[row_factors + k] = rows.scale(k, bias) * (k % 6 == 0 ? -1.0F : 1.0F);
+  for (int64_t k = 0, period = panels.simd.pairing->period; k < depth; ++k) {
+    const int64_t place = k % (2 * period);
+    to[row_factors + k] = rows.scale(k, bias) * (place % 2 == 0 && place + 1 < period ? -1.0F : 1.0F);
+  }
   const double overall = columns.mean();
   for (int64_t j = 0; j < panels.columns; ++j) to[column_scales + j] = columns.scale(j, overall);
   bool is_even = std::all_of(to + row_factors, to + column_pairs, [](float x) { return std::isfinite(x); });

@@ -22,7 +22,7 @@ struct BalancedPanels {
   bool is_balanced(const float* packed) const { return packed[verdict] != 0; }
 
   int64_t depth;
-  /// With rows of zeros that fill the last three steps.
+  /// With rows of zeros that fill the kernel's last steps.
   Panels panels;
   int64_t row_factors, column_scales, column_pairs, verdict, size;
 };

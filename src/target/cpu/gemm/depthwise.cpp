@@ -16,6 +16,13 @@ Stretch taps_within(const Plane::Axis& axis, int64_t result) {
   return {result, result + 1, taps_before(0), taps_before(axis.size) - taps_before(0)};
 }
 
+bool slides(const Plane::Axis& axis) {
+  const int64_t first_middle = axis.taps / 2 - axis.pad,
+                last_middle = first_middle + (axis.results - 1) * axis.stride;
+  return (axis.taps == 3 || axis.taps == 5 || axis.taps == 7) && axis.dilation == 1 && axis.stride <= 2 &&
+         axis.pitch != 0 && first_middle >= 0 && last_middle < axis.size;
+}
+
 class DepthwiseRows final : public RowMaker {
  public:
   DepthwiseRows(const ConvProblem& problem, const Simd& simd)
@@ -44,25 +51,25 @@ class DepthwiseRows final : public RowMaker {
                     count = std::min(end - pixel, x.results - start);
       const Stretch lines = taps_within(y, line % y.results);
       const int64_t top = lines.first * y.stride - y.pad + lines.first_tap * y.dilation;
-      for (int64_t channel = 0; channel < plane_.groups; channel += simd_.panel_width) {
-        const LineSums sums = {.x = static_cast<const float*>(inputs[0]),
-                               .origin = plane_.offset + line / y.results * plane_.image_pitch +
-                                         top * y.pitch - x.pad * x.pitch + channel,
-                               .pixel_stride = x.stride * x.pitch,
-                               .tap_stride = x.dilation * x.pitch,
-                               .line_stride = y.dilation * y.pitch,
-                               .weights = static_cast<const float*>(inputs[1]) + channel * plane_.taps() +
-                                          lines.first_tap * x.taps * simd_.panel_width,
-                               .lines = lines.taps,
-                               .taps = x.taps,
-                               .stretches = stretches_,
-                               .first = start,
-                               .end = start + count,
-                               .channels = std::min(simd_.panel_width, plane_.groups - channel)};
-        const Place part = {place.first + ((pixel - first) * place.stride + channel), place.stride};
-        epilogue_.finish({part.first.data<float>(), part.stride}, {count, sums.channels, pixel, channel},
-                         inputs, part, [&](const Finish& finish) { simd_.sum_line(sums, finish); });
-      }
+      const LineSums sums = {
+          .x = static_cast<const float*>(inputs[0]),
+          .origin = plane_.offset + line / y.results * plane_.image_pitch + top * y.pitch - x.pad * x.pitch,
+          .pixel_stride = x.stride * x.pitch,
+          .tap_stride = x.dilation * x.pitch,
+          .line_stride = y.dilation * y.pitch,
+          .weights = static_cast<const float*>(inputs[1]) + lines.first_tap * x.taps * simd_.panel_width,
+          .all_taps = plane_.taps(),
+          .lines = lines.taps,
+          .taps = x.taps,
+          .slides = slides(x),
+          .image = {x.pad, x.size},
+          .stretches = stretches_,
+          .first = start,
+          .end = start + count,
+          .channels = plane_.groups};
+      const Place part = {place.first + (pixel - first) * place.stride, place.stride};
+      epilogue_.finish({part.first.data<float>(), part.stride}, {count, plane_.groups, pixel}, inputs, part,
+                       [&](const Finish& finish) { simd_.sum_line(sums, finish); });
       pixel += count;
     }
   }

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "target/cpu/gemm/balanced.hpp"
+#include "target/cpu/gemm/balanced_rows.hpp"
 #include "target/cpu/tiles/tiles.hpp"
 
 namespace ferrule::cpu {
@@ -53,8 +53,7 @@ class GemmLaunch : public Launch {
         rows_(gemm_.left_rows.size()),
         balanced_(balanced_panels(gemm_, simd_)),
         panels_(balanced_ ? balanced_->panels : Panels{simd_, gemm_.depth, gemm_.columns}),
-        pieces_(cut_into_pieces(gemm_.left_runs,
-                                even_piece(gemm_.depth, gemm_.blocking.depth, balanced_ ? 3 : 1))),
+        pieces_(cut_into_pieces(gemm_.left_runs, piece_depth())),
         epilogue_(std::move(epilogue)) {
     if (gemm_.staging && gemm_.depth > 0) {
       staging_.emplace(*gemm_.staging, host);
@@ -76,7 +75,7 @@ class GemmLaunch : public Launch {
     const auto* weights = static_cast<const float*>(own.inputs[1]);
     const bool is_paired = balanced_ && balanced_->is_balanced(weights);
     shares_.run(workspace, [&](int64_t begin, int64_t end, std::byte* scratch) {
-      int64_t offsets[Blocking::most_rows];
+      int64_t offsets[Blocking::most_rows + Pairing::most_woven_rows];
       for (int64_t index = begin; index < end; ++index) {
         const Task task = task_at(index);
         float* const made = floats_at(scratch, made_);
@@ -87,7 +86,8 @@ class GemmLaunch : public Launch {
           if (gemm_.maker)
             gemm_.maker->make(task.row, std::span(offsets, task.rows), arguments.inputs, made, made_stride());
           for (int64_t i = 0; gemm_.maker && i < task.rows; ++i) offsets[i] = i * made_stride();
-          if (is_paired) balance(rows, std::span(offsets, task.rows), weights, scratch);
+          if (is_paired)
+            balanced_rows_->balance(rows, std::span(offsets, task.rows), gemm_.left_runs, weights, scratch);
         }
         is_paired ? multiply_paired(task, own, scratch) : multiply(task, rows, offsets, own, scratch);
       }
@@ -133,6 +133,12 @@ class GemmLaunch : public Launch {
     int64_t batch, row, rows, column;
   };
 
+  int64_t piece_depth() const {
+    if (!balanced_) return even_piece(gemm_.depth, gemm_.blocking.depth);
+    const Pairing& pairing = *simd_.pairing;
+    return even_piece(gemm_.depth, gemm_.blocking.depth * pairing.relative_depth, pairing.depth_multiple);
+  }
+
   bool copies_rows() const { return gemm_.maker || balanced_; }
   /// An odd number of cache lines, so that the rows fall in different sets.
   int64_t made_stride() const { return round_up(gemm_.depth, balanced_ ? Pairing::row_multiple : 16) | 16; }
@@ -144,12 +150,16 @@ class GemmLaunch : public Launch {
     const int64_t most_rows =
         copies_rows() ? std::clamp(room, least_block_rows, gemm_.blocking.rows) : gemm_.blocking.rows;
     blocks_ = Blocks::balanced(rows_, most_rows, least_block_rows, batches_ * panels_.count(), threads);
+    if (balanced_) blocks_.multiple = simd_.pairing->woven_rows;
     const int64_t tasks = batches_ * blocks_.count * panels_.count();
 
     Scratch scratch;
     sums_ = scratch.reserve_floats(blocks_.largest() * simd_.panel_width);
-    made_ = scratch.reserve_floats(copies_rows() ? blocks_.largest() * made_stride() : 0);
-    row_terms_ = scratch.reserve(balanced_ ? blocks_.largest() * int64_t{sizeof(RowTerms)} : 0);
+    if (balanced_) {
+      made_ = balanced_rows_.emplace(*balanced_, blocks_.largest(), made_stride(), scratch).room();
+    } else if (gemm_.maker) {
+      made_ = scratch.reserve_floats(blocks_.largest() * made_stride());
+    }
     piece_ = scratch.reserve_floats(pieces_[0].depth * simd_.panel_width);
     shares_ = {tasks, std::min(threads, tasks), scratch.bytes()};
   }
@@ -220,35 +230,11 @@ class GemmLaunch : public Launch {
     });
   }
 
-  void balance(const float* left, std::span<const int64_t> offsets, const float* weights,
-               std::byte* scratch) const {
-    float* to = floats_at(scratch, made_);
-    auto* terms = reinterpret_cast<RowTerms*>(scratch + row_terms_);
-    for (const int64_t offset : offsets) {
-      const float* from = left + offset + gemm_.left_runs[0].offset;
-      if (gemm_.left_runs.size() > 1) {
-        float* end = to;
-        for (const Run& run : gemm_.left_runs) end = std::copy_n(left + offset + run.offset, run.length, end);
-        from = to;
-      }
-      *terms++ = simd_.pairing->balance_row(from, weights + balanced_->row_factors, to, gemm_.depth);
-      to += made_stride();
-    }
-  }
-
   void multiply_paired(const Task& task, const Arguments& arguments, std::byte* scratch) const {
     const auto* weights = static_cast<const float*>(arguments.inputs[1]);
     sum_pieces(task, arguments, scratch, [&](const Piece& piece, const Finish& finish) {
       simd_.pairing->multiply(
-          {.a = floats_at(scratch, made_) + piece.start,
-           .a_stride = made_stride(),
-           .rows = task.rows,
-           .row_terms = reinterpret_cast<const RowTerms*>(scratch + row_terms_),
-           .b = weights + panels_.start(task.column) + piece.start * panels_.width(task.column),
-           .depth = round_up(piece.depth, 3),
-           .columns = panels_.used(task.column),
-           .column_scales = weights + balanced_->column_scales + task.column,
-           .column_pairs = piece.start == 0 ? weights + balanced_->column_pairs + task.column : nullptr},
+          balanced_rows_->times(task.rows, {piece.start, piece.depth}, task.column, weights, scratch),
           finish);
     });
   }
@@ -265,8 +251,9 @@ class GemmLaunch : public Launch {
   /// For each offset in the constant, where that matrix starts once packed.
   std::map<int64_t, int64_t> packed_starts_;
   Blocks blocks_;
+  std::optional<BalancedRows> balanced_rows_;
   /// Places in the scratch memory.
-  int64_t sums_ = 0, made_ = 0, row_terms_ = 0, piece_ = 0;
+  int64_t sums_ = 0, made_ = 0, piece_ = 0;
   Shares shares_;
 };
 

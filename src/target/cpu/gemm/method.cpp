@@ -121,7 +121,7 @@ double relative_time(const Problem& problem) {
   const ConvProblem* conv = conv_in(problem);
   const bool is_plain =
       !conv || (conv->conv.groups == 1 && product(conv->w.shape) == conv->w.shape[0] * conv->w.shape.back());
-  if (is_paired(problem)) return is_plain ? 0.8 : 0.85;
+  if (is_paired(problem)) return supported_simd().front().pairing->relative_time + (is_plain ? 0 : 0.05);
   return is_plain && (conv ? conv->x : problem.as<MatMulProblem>()->a).dtype == DType::F32 ? 1 : 1.15;
 }
 

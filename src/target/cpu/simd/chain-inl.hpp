@@ -1,15 +1,17 @@
-// Interprets a chain on four vectors at a time, which share the cost of dispatch and hide each other's
-// latency. Narrow rows are taken two or four at once.
-
+// Interprets a chain on several vectors at a time, which share the cost of dispatch and hide each other's
+// latency. Narrow rows are taken some at once.
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
 
-template <int rows, bool is_ragged>
+/// AVX2's vectors are half as long.
+constexpr int together = HWY_TARGET == HWY_AVX2 ? 8 : 4;
+
+template <int across, bool is_ragged>
 void run_links(const ChainRun& p) {
-  constexpr int across = 4 / rows;
+  constexpr int rows = together / across;
   using Action = Link::Action;
   const int64_t last_row = p.rows - 1, last_column = (p.columns - 1) / lanes * lanes;
-  HWY_ALIGN float held[Link::most_held][4 * lanes], passed[3][4 * lanes];
+  HWY_ALIGN float held[Link::most_held][together * lanes], passed[3][together * lanes];
 
   for (int64_t row = 0; row <= last_row; row += rows) {
     for (int64_t column = 0; column <= last_column; column += across * lanes) {
@@ -25,21 +27,21 @@ void run_links(const ChainRun& p) {
         return is_ragged ? hn::MaskedLoad(valid(i), floats, from) : hn::LoadU(floats, from);
       };
 
-      Floats x[4], y[4];
+      Floats x[together], y[together];
       const auto fetch = [&](const ChainOperand& operand) __attribute__((always_inline)) HWY_ATTR {
         if (operand.form == ChainOperand::Form::Matrix) {
-          FERRULE_EACH(i, 4) y[i] = load(operand.data, operand.stride, i);
+          FERRULE_EACH(i, together) y[i] = load(operand.data, operand.stride, i);
         } else if (operand.form == ChainOperand::Form::Column) {
-          FERRULE_EACH(i, 4) y[i] = all(operand.data[row_of[i / across] * operand.stride]);
+          FERRULE_EACH(i, together) y[i] = all(operand.data[row_of[i / across] * operand.stride]);
         } else {
-          FERRULE_EACH(i, 4) y[i] = hn::Load(floats, held[operand.held] + i * lanes);
+          FERRULE_EACH(i, together) y[i] = hn::Load(floats, held[operand.held] + i * lanes);
         }
       };
-      FERRULE_EACH(i, 4) x[i] = load(p.in, p.in_stride, i);
+      FERRULE_EACH(i, together) x[i] = load(p.in, p.in_stride, i);
       for (const Link& link : p.links) {
         const ChainOperand& operand = p.operands[link.operands[0]];
-#define FERRULE_BECOMES(value)       \
-  FERRULE_EACH(i, 4) x[i] = (value); \
+#define FERRULE_BECOMES(value)              \
+  FERRULE_EACH(i, together) x[i] = (value); \
   break
         switch (link.action) {
           case Action::Take: fetch(operand); FERRULE_BECOMES(y[i]);
@@ -53,19 +55,19 @@ void run_links(const ChainRun& p) {
           case Action::Silu: FERRULE_BECOMES(x[i] * sigmoid(x[i]));
           case Action::Gelu: FERRULE_BECOMES(gelu(x[i]));
           case Action::Hold:
-            FERRULE_EACH(i, 4) hn::Store(x[i], floats, held[operand.held] + i * lanes);
+            FERRULE_EACH(i, together) hn::Store(x[i], floats, held[operand.held] + i * lanes);
             break;
           case Action::Call:
             for (int arg = 0; arg < 3; ++arg) {
               fetch(p.operands[link.operands[arg]]);
-              FERRULE_EACH(i, 4) hn::Store(y[i], floats, passed[arg] + i * lanes);
+              FERRULE_EACH(i, together) hn::Store(y[i], floats, passed[arg] + i * lanes);
             }
-            link.kernel(passed[0], passed[1], passed[2], passed[0], 4 * lanes);
+            link.kernel(passed[0], passed[1], passed[2], passed[0], together * lanes);
             FERRULE_BECOMES(hn::Load(floats, passed[0] + i * lanes));
         }
 #undef FERRULE_BECOMES
       }
-      FERRULE_EACH(i, 4) {
+      FERRULE_EACH(i, together) {
         float* to = p.out + row_of[i / across] * p.out_stride + column_of[i % across];
         is_ragged ? hn::BlendedStore(x[i], valid(i), floats, to) : hn::StoreU(x[i], floats, to);
       }
@@ -74,8 +76,8 @@ void run_links(const ChainRun& p) {
 }
 
 void run_chain(const ChainRun& run) {
-  static constexpr std::array kernels = {run_links<4, false>, run_links<4, true>,  run_links<2, false>,
-                                         run_links<2, true>,  run_links<1, false>, run_links<1, true>};
+  static constexpr std::array kernels = {run_links<1, false>, run_links<1, true>,  run_links<2, false>,
+                                         run_links<2, true>,  run_links<4, false>, run_links<4, true>};
   const int form = run.columns <= lanes ? 0 : run.columns <= 2 * lanes ? 2 : 4;
   kernels[form + (run.columns % lanes != 0 ? 1 : 0)](run);
 }

@@ -34,7 +34,8 @@ HWY_INLINE Floats power_of_two(hn::Vec<decltype(ints)> n) {
   return hn::BitCast(floats, hn::ShiftLeft<23>(n + hn::Set(ints, 127)));
 }
 
-/// For x in [-104, 89], or NaN.
+/// For x in [-104, 89], or NaN. It is quicker if x `is_normal`: within [-87, 88].
+template <bool is_normal = false>
 HWY_INLINE Floats bounded_exp(Floats x) {
   // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits.
   const Floats magic = all(12582912.0F);
@@ -46,20 +47,23 @@ HWY_INLINE Floats bounded_exp(Floats x) {
 #if HWY_TARGET <= HWY_AVX3
   return Floats{_mm512_maskz_scalef_ps(0xffff, p.raw, whole.raw)};
 #else
-  // Two factors reach the subnormal numbers and infinity, which one exponent field cannot.
   const auto n = hn::BitCast(ints, shifted) - hn::BitCast(ints, magic);
+  if (is_normal) return p * power_of_two(n);
+  // Two factors reach the subnormal numbers and infinity, which one exponent field cannot.
   const auto half = hn::ShiftRight<1>(n);
   return p * power_of_two(half) * power_of_two(n - half);
 #endif
 }
 
 /// Zero below `least`. Such lanes compute exp(0), since an underflow is slow on many processors.
-HWY_INLINE Floats exp_from(float least, Floats x) {
+/// `x` is at most 89, or 88 if `least` keeps the result normal.
+template <int least>
+HWY_INLINE Floats exp_from(Floats x) {
   const auto tiny = x < all(least);
-  return IfThenZeroElse(tiny, bounded_exp(IfThenZeroElse(tiny, x)));
+  return IfThenZeroElse(tiny, bounded_exp<(least >= -87)>(IfThenZeroElse(tiny, x)));
 }
 
-HWY_INLINE Floats exp(Floats x) { return exp_from(-104, IfThenElse(x > all(89), all(89), x)); }
+HWY_INLINE Floats exp(Floats x) { return exp_from<-104>(IfThenElse(x > all(89), all(89), x)); }
 
 HWY_INLINE Floats log(Floats x) {
   const auto subnormal = x < all(std::numeric_limits<float>::min());
@@ -76,14 +80,14 @@ HWY_INLINE Floats log(Floats x) {
 }
 
 HWY_INLINE Floats sigmoid(Floats x) {
-  const Floats e = exp_from(-104, hn::Neg(Abs(x)));
+  const Floats e = exp_from<-104>(hn::Neg(Abs(x)));
   return IfThenElse(x < all(0), e, all(1)) / (all(1) + e);
 }
 
 HWY_INLINE Floats tanh(Floats x) {
   const Floats small =
       x * polynomial(x * x, 0.0164586119F, -0.0526840687F, 0.133209407F, -0.333329588F, 1.0F);
-  const Floats e = exp_from(-40, all(-2) * Abs(x));
+  const Floats e = exp_from<-40>(all(-2) * Abs(x));
   return IfThenElse(Abs(x) < all(0.55F), small, hn::CopySignToAbs((all(1) - e) / (all(1) + e), x));
 }
 
@@ -94,7 +98,7 @@ HWY_INLINE Floats erfc(Floats t) {
   const Floats slope =
       polynomial(t, -4.94825088e-07F, 1.10696792e-05F, -0.000105212486F, 0.000539389381F, -0.00142180244F,
                  -0.000165547361F, 0.0193859525F, -0.102864176F, -0.636604786F, -1.12837994F);
-  return IfThenZeroElse(far, bounded_exp(t * slope));
+  return IfThenZeroElse(far, bounded_exp<true>(t * slope));
 }
 
 HWY_INLINE Floats erf(Floats x) {

@@ -22,14 +22,16 @@ struct Strip {
                            : hn::MaskedLoad(last, floats, line + v * lanes);
   }
 
-  /// For the rows from `row` on.
+  /// For the rows from `row` on, and the columns from `column` on.
   template <int rows>
-  HWY_INLINE void finish(Floats (&sums)[rows][vectors], const Finish& finish, int64_t row) const {
+  HWY_INLINE void finish(Floats (&sums)[rows][vectors], const Finish& finish, int64_t row,
+                         int64_t column = 0) const {
     for (const auto [data, stride] : finish.addends) {
-      FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) sums[r][v] += load(data + (row + r) * stride, v);
+      FERRULE_EACH(r, rows)
+      FERRULE_EACH(v, vectors) sums[r][v] += load(data + (row + r) * stride + column, v);
     }
     const int64_t stride = finish.c_stride;
-    float* const c = finish.c + row * stride;
+    float* const c = finish.c + row * stride + column;
     if (finish.least != -infinity || finish.most != infinity) {
       const Floats least = all(finish.least), most = all(finish.most);
       FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) sums[r][v] = at_most(most, at_least(least, sums[r][v]));

@@ -3,43 +3,59 @@
 //
 //   a0 b0 + a1 b1 = (a0 + b1)(a1 + b0) - a0 a1 - b0 b1
 //
-// The last two terms belong to a row and to a column, so they are summed beforehand. Of each three steps of
-// the depth, two are paired and one is not, which keeps both kinds of unit busy. The operands must be of like
-// size, or one would be lost in the other: gemm/balanced.hpp sees to that.
+// The last two terms belong to a row and to a column, so they are summed beforehand. Of each period of the
+// depth, two steps are paired and the rest are not, which keeps both kinds of unit busy. The operands must be
+// of like size, or one would be lost in the other: gemm/balanced.hpp sees to that.
 
-#if HWY_TARGET <= HWY_AVX3
+#if HWY_TARGET <= HWY_AVX2
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
 
-RowTerms balance_row(const float* from, const float* factors, float* to, int64_t depth) {
-  Floats total = all(0), most = all(0);
-  const auto take = [&](Floats given, int64_t at) HWY_ATTR {
-    const Floats x = given * hn::LoadU(floats, factors + at);
-    total += Abs(x), most = hn::Max(most, Abs(x));
-    hn::Store(x, floats, to + at);
-  };
-  int64_t end = 0;
-  for (; end + lanes <= depth; end += lanes) take(hn::LoadU(floats, from + end), end);
-  for (; end < depth || end % Pairing::row_multiple != 0; end += lanes)
-    take(hn::MaskedLoad(hn::FirstN(floats, std::max<int64_t>(depth - end, 0)), floats, from + end), end);
-
-  // A little above the root mean square, with no square to overflow.
+/// The power of two a little above a row's root mean square, with no square to overflow.
+HWY_INLINE Floats row_scale(Floats total, Floats most, int64_t depth) {
   const Floats mean = hn::SumOfLanes(floats, total * all(1 / static_cast<float>(depth)));
-  const Floats size = hn::Sqrt(hn::Min(mean, all(0x1p127F))) * hn::Sqrt(hn::MaxOfLanes(floats, most));
-  const Floats scale = hn::And(size, all(infinity));
-  const Floats inverse = IfThenZeroElse(scale == all(0), all(1) / scale);
-  Floats pairs = all(0);
-  for (int64_t at = 0; at < end; at += Pairing::row_multiple) {
-    Floats first, second, third;
-    hn::LoadInterleaved3(floats, to + at, first, second, third);
-    pairs = MulAdd(first * inverse, second * inverse, pairs);
-    FERRULE_EACH(v, 3)
-    hn::Store(hn::Load(floats, to + at + v * lanes) * inverse, floats, to + at + v * lanes);
-  }
-  return {hn::GetLane(scale), hn::GetLane(hn::SumOfLanes(floats, pairs))};
+  return hn::And(hn::Sqrt(hn::Min(mean, all(0x1p127F))) * hn::Sqrt(hn::MaxOfLanes(floats, most)),
+                 all(infinity));
 }
 
-constexpr int paired_rows(int64_t vectors) { return vectors == 4 ? 5 : vectors == 3 ? 6 : 8; }
+void balance_rows(const float* const* from, const float* factors, float* to, int64_t depth, RowTerms* terms) {
+  constexpr int64_t stride = std::lcm(period, lanes);
+  const int64_t end = (depth + stride - 1) / stride * stride;
+  const auto place = [to](int r, int64_t at) { return to + at * woven_rows + r * lanes; };
+  const float* row[woven_rows];
+  Floats total[woven_rows], most[woven_rows], inverse[woven_rows], pairs[woven_rows];
+  FERRULE_EACH(r, woven_rows) row[r] = from[r], total[r] = most[r] = pairs[r] = all(0);
+
+  const auto take = [&](int r, int64_t at, Floats given) HWY_ATTR {
+    const Floats x = given * hn::LoadU(floats, factors + at);
+    total[r] += Abs(x), most[r] = hn::Max(most[r], Abs(x));
+    hn::Store(x, floats, place(r, at));
+  };
+  int64_t at = 0;
+  for (; at + lanes <= depth; at += lanes) {
+    FERRULE_EACH(r, woven_rows) take(r, at, hn::LoadU(floats, row[r] + at));
+  }
+  for (; at < end; at += lanes) {
+    const auto valid = hn::FirstN(floats, std::max<int64_t>(depth - at, 0));
+    FERRULE_EACH(r, woven_rows) take(r, at, hn::MaskedLoad(valid, floats, row[r] + at));
+  }
+  FERRULE_EACH(r, woven_rows) {
+    const Floats scale = row_scale(total[r], most[r], depth);
+    terms[r].scale = hn::GetLane(scale), inverse[r] = IfThenZeroElse(scale == all(0), all(1) / scale);
+  }
+
+  for (at = 0; at < end; at += stride) {
+    FERRULE_EACH(r, woven_rows) {
+      pairs[r] = add_pairs(pairs[r], place(r, at), inverse[r]);
+      FERRULE_EACH(v, stride / lanes) {
+        float* const own = place(r, at + v * lanes);
+        hn::Store(hn::Load(floats, own) * inverse[r], floats, own);
+      }
+    }
+  }
+  FERRULE_EACH(r, woven_rows)
+  FERRULE_EACH(phase, period / 2) terms[r].pairs[phase] = pairs_of(pairs[r], phase);
+}
 
 template <int rows, int vectors>
 void multiply_paired_tile(const PairedProduct& p, const Finish& finish, int64_t row, uintptr_t upcoming,
@@ -47,30 +63,19 @@ void multiply_paired_tile(const PairedProduct& p, const Finish& finish, int64_t 
   const RowTerms* terms = p.row_terms + row;
   Floats sums[rows][vectors];
   FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) {
-    sums[r][v] =
-        p.column_pairs ? all(-terms[r].pairs) - hn::LoadU(floats, p.column_pairs + v * lanes) : all(0);
+    sums[r][v] = p.column_pairs
+                     ? all(-terms[r].pairs[v % (period / 2)]) - hn::LoadU(floats, p.column_pairs + v * lanes)
+                     : all(0);
   }
   prefetch_results<rows, vectors>(finish, row);
 
-  const float* a[rows];
-  FERRULE_EACH(r, rows) a[r] = p.a + (row + r) * p.a_stride;
-  const float* b = p.b;
-  for (int64_t k = 0; k != p.depth; k += 3, b += 3 * vectors * lanes) {
-    FERRULE_EACH(i, 2)
+  const int64_t a_stride = p.a_stride;
+  const float *a = p.a + row * p.a_stride, *b = p.b;
+  const float* const end = b + p.depth * vectors * lanes;
+  for (; b != end; a += int64_t{depth_multiple} * woven_rows, b += depth_multiple * vectors * lanes) {
+    FERRULE_EACH(i, prefetches_in_steps)
     __builtin_prefetch(std::bit_cast<const void*>(upcoming), 0, 2), upcoming += upcoming_step;
-    Floats first[vectors], second[vectors];
-    FERRULE_EACH(v, vectors) {
-      first[v] = hn::LoadU(floats, b + v * lanes), second[v] = hn::LoadU(floats, b + (vectors + v) * lanes);
-    }
-    FERRULE_EACH(r, rows) {
-      const Floats a0 = all(a[r][k]), a1 = all(a[r][k + 1]);
-      FERRULE_EACH(v, vectors) sums[r][v] = MulAdd(a0 + second[v], a1 + first[v], sums[r][v]);
-    }
-    FERRULE_EACH(v, vectors) first[v] = hn::LoadU(floats, b + (2 * vectors + v) * lanes);
-    FERRULE_EACH(r, rows) {
-      const Floats a2 = all(a[r][k + 2]);
-      FERRULE_EACH(v, vectors) sums[r][v] = MulAdd(a2, first[v], sums[r][v]);
-    }
+    add_steps(sums, a, a_stride, b);
   }
   FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) {
     sums[r][v] = sums[r][v] * hn::LoadU(floats, p.column_scales + v * lanes) * all(terms[r].scale);
@@ -88,19 +93,30 @@ void multiply_paired(const PairedProduct& p, const Finish& finish) {
   static constexpr auto kernels =
       paired_kernels(std::make_integer_sequence<int, paired_rows(1) * panel_vectors>());
   const int64_t vectors = (p.columns + lanes - 1) / lanes, most = paired_rows(vectors),
-                steps = p.depth / 3 * 2;
+                steps = p.depth / depth_multiple * prefetches_in_steps;
   // What follows the piece in memory is needed next.
   const int64_t floats_of_b = p.depth * vectors * lanes;
   const int64_t step = std::min<int64_t>(64, 4 * floats_of_b / ((p.rows + most - 1) / most * steps) + 1);
   auto upcoming = std::bit_cast<uintptr_t>(p.b + floats_of_b);
   for (int64_t row = 0, rows = 0; row < p.rows; row += rows, upcoming += step * steps) {
-    rows = next_rows(p.rows - row, most);
+    rows = woven_rows > 1 ? std::min(p.rows - row, most) : next_rows(p.rows - row, most);
     kernels[(rows - 1) * panel_vectors + vectors - 1](p, finish, row, upcoming, step);
   }
 }
 
-constexpr Pairing pairing = {balance_row, multiply_paired};
+constexpr Pairing paired_product = {.period = period,
+                                    .depth_multiple = depth_multiple,
+                                    .woven_rows = woven_rows,
+                                    .relative_depth = relative_depth,
+                                    .relative_time = relative_time,
+                                    .balance_rows = balance_rows,
+                                    .multiply = multiply_paired};
+constexpr const Pairing* pairing = &paired_product;
 
 }  // namespace ferrule::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+#else
+namespace ferrule::cpu::HWY_NAMESPACE {
+constexpr const Pairing* pairing = nullptr;
+}
 #endif

@@ -4,6 +4,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace ferrule::cpu::HWY_NAMESPACE {
 
+/// In place of a mask that is known to be full, which AVX2 would still apply.
+struct AllLanes {};
+HWY_INLINE Floats where_valid(AllLanes /*valid*/, Floats x, Floats /*other*/) { return x; }
+HWY_INLINE Floats where_valid(hn::Mask<Tag> valid, Floats x, Floats other) {
+  return IfThenElse(valid, x, other);
+}
+
 /// Reads an operand without a branch: a uniform one is a vector whose every offset is masked to 0.
 class Reader {
  public:
@@ -15,8 +22,10 @@ class Reader {
   }
   Reader(const Reader&) = delete;
 
-  HWY_INLINE Floats whole(int64_t at) const { return hn::LoadU(floats, data_ + (at & mask_)); }
-  HWY_INLINE Floats part(int64_t at, hn::Mask<Tag> valid) const {
+  HWY_INLINE Floats load(int64_t at, AllLanes /*valid*/ = {}) const {
+    return hn::LoadU(floats, data_ + (at & mask_));
+  }
+  HWY_INLINE Floats load(int64_t at, hn::Mask<Tag> valid) const {
     return hn::MaskedLoad(valid, floats, data_ + (at & mask_));
   }
 
@@ -29,10 +38,10 @@ class Reader {
 template <auto f, class... Readers>
 HWY_INLINE void map_readers(float* out, int64_t count, const Readers&... x) {
   int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) hn::StoreU(f(x.whole(i)...), floats, out + i);
+  for (; i + lanes <= count; i += lanes) hn::StoreU(f(x.load(i)...), floats, out + i);
   if (i == count) return;
   const auto valid = hn::FirstN(floats, count - i);
-  hn::BlendedStore(f(x.part(i, valid)...), valid, floats, out + i);
+  hn::BlendedStore(f(x.load(i, valid)...), valid, floats, out + i);
 }
 
 template <auto f, int... operands>
@@ -101,12 +110,12 @@ HWY_INLINE Floats fold_vectors(const Reader& x, int64_t count, float identity) {
   Floats a = all(identity), b = a, c = a, d = a;
   int64_t i = 0;
   for (; i + 4 * lanes <= count; i += 4 * lanes) {
-    a = f(a, x.whole(i)), b = f(b, x.whole(i + lanes));
-    c = f(c, x.whole(i + 2 * lanes)), d = f(d, x.whole(i + 3 * lanes));
+    a = f(a, x.load(i)), b = f(b, x.load(i + lanes));
+    c = f(c, x.load(i + 2 * lanes)), d = f(d, x.load(i + 3 * lanes));
   }
   for (; i < count; i += lanes) {
     const auto valid = hn::FirstN(floats, std::min(lanes, count - i));
-    a = IfThenElse(valid, f(a, x.part(i, valid)), a);
+    a = IfThenElse(valid, f(a, x.load(i, valid)), a);
   }
   return f(f(a, b), f(c, d));
 }
@@ -161,8 +170,8 @@ void add_to_f64(Lanes totals, Lanes x, Lanes /*unused*/, void* out, int64_t coun
 template <class Visit>
 HWY_INLINE void update_vectors(const float* x, float* out, int64_t count, Visit visit) {
   int64_t i = 0;
-  for (const auto whole = hn::FirstN(floats, lanes); i + lanes <= count; i += lanes)
-    hn::StoreU(visit(hn::LoadU(floats, x + i), i, whole), floats, out + i);
+  for (; i + lanes <= count; i += lanes)
+    hn::StoreU(visit(hn::LoadU(floats, x + i), i, AllLanes()), floats, out + i);
   if (i == count) return;
   const auto valid = hn::FirstN(floats, count - i);
   hn::BlendedStore(visit(hn::MaskedLoad(valid, floats, x + i), i, valid), valid, floats, out + i);
@@ -171,17 +180,18 @@ HWY_INLINE void update_vectors(const float* x, float* out, int64_t count, Visit 
 float exponentiate_scores(float* x, float scale, Lanes bias, int64_t count, float& most) {
   const Reader biases(bias);
   // A NaN need not reach the maximum, since it reaches the sum.
-  Floats largest = all(most), sum = all(0);
-  update_vectors(x, x, count, [&](Floats score, int64_t at, hn::Mask<Tag> valid) HWY_ATTR {
-    score = MulAdd(score, all(scale), biases.part(at, valid));
-    largest = hn::Max(IfThenElse(valid, score, largest), largest);
+  Floats largest[2] = {all(most), all(most)}, sum = all(0);
+  update_vectors(x, x, count, [&](Floats score, int64_t at, auto valid) HWY_ATTR {
+    score = MulAdd(score, all(scale), biases.load(at, valid));
+    largest[0] = hn::Max(where_valid(valid, score, largest[0]), largest[0]);
+    std::swap(largest[0], largest[1]);
     return score;
   });
-  most = hn::GetLane(hn::MaxOfLanes(floats, largest));
+  most = hn::GetLane(hn::MaxOfLanes(floats, hn::Max(largest[0], largest[1])));
   const Floats shift = all(most == -infinity ? 0 : most);
-  update_vectors(x, x, count, [&](Floats score, int64_t, hn::Mask<Tag> valid) HWY_ATTR {
+  update_vectors(x, x, count, [&](Floats score, int64_t, auto valid) HWY_ATTR {
     // Weights too small to matter become 0 before they are subnormal, which would slow their products.
-    const Floats weight = IfThenElseZero(valid, exp_from(-69, score - shift));
+    const Floats weight = where_valid(valid, exp_from<-69>(score - shift), all(0));
     sum += weight;
     return weight;
   });
@@ -195,20 +205,19 @@ void softmax(const float* x, float* y, int64_t count, bool logarithm) {
   double rest = 0, peaks = 0;
   for (int64_t at = 0; at < count; at += piece) {
     Floats sum = all(0), found = all(0);
-    update_vectors(x + at, y + at, std::min(piece, count - at),
-                   [&](Floats score, int64_t, hn::Mask<Tag> valid) HWY_ATTR {
-                     const Floats shifted = score - most,
-                                  weight = IfThenElseZero(valid, exp_from(-104, shifted));
-                     const Floats peak = IfThenElseZero(shifted == all(0), weight);
-                     sum += weight - peak, found += peak;
-                     return logarithm ? shifted : weight;
-                   });
+    update_vectors(
+        x + at, y + at, std::min(piece, count - at), [&](Floats score, int64_t, auto valid) HWY_ATTR {
+          const Floats shifted = score - most, weight = where_valid(valid, exp_from<-104>(shifted), all(0));
+          const Floats peak = IfThenElseZero(shifted == all(0), weight);
+          sum += weight - peak, found += peak;
+          return logarithm ? shifted : weight;
+        });
     rest += hn::GetLane(hn::SumOfLanes(floats, sum)), peaks += hn::GetLane(hn::SumOfLanes(floats, found));
   }
   const Floats factor = all(logarithm ? 1 : static_cast<float>(1 / (rest + peaks)));
   const Floats term = all(logarithm ? static_cast<float>(-std::log1p(rest + (peaks - 1))) : 0);
   update_vectors(y, y, count,
-                 [&](Floats value, int64_t, hn::Mask<Tag>) HWY_ATTR { return MulAdd(value, factor, term); });
+                 [&](Floats value, int64_t, auto) HWY_ATTR { return MulAdd(value, factor, term); });
 }
 
 }  // namespace ferrule::cpu::HWY_NAMESPACE

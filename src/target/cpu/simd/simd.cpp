@@ -8,6 +8,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -30,6 +31,7 @@
 #include "target/cpu/simd/chain-inl.hpp"
 #include "target/cpu/simd/convert-inl.hpp"
 #include "target/cpu/simd/depthwise-inl.hpp"
+#include "target/cpu/simd/paired_steps-inl.hpp"
 #include "target/cpu/simd/pairs-inl.hpp"
 #include "target/cpu/simd/pointwise-inl.hpp"
 #include "target/cpu/simd/single_query-inl.hpp"
@@ -53,7 +55,8 @@ constexpr Simd kernels(std::string_view name) {
           .dot_rows = dot_rows,
           .add_rows = add_rows,
           .winograd_forms = winograd_forms,
-          .multiply_points = multiply_points};
+          .multiply_points = multiply_points,
+          .pairing = pairing};
 }
 
 }  // namespace ferrule::cpu::HWY_NAMESPACE
@@ -68,7 +71,6 @@ std::span<const Simd> supported_simd() {
     if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512bw")) {
       found.push_back(N_AVX3::kernels("AVX-512"));
-      if (__builtin_cpu_is("amd")) found.back().pairing = &N_AVX3::pairing;
     }
 #endif
 #if HWY_TARGETS & HWY_AVX2
@@ -77,6 +79,10 @@ std::span<const Simd> supported_simd() {
     }
 #endif
     found.push_back(HWY_STATIC_DISPATCH(kernels)("baseline"));
+    // AMD's from Zen 3 on.
+    const bool has_free_adders =
+        __builtin_cpu_is("amd") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
+    for (Simd& simd : found) simd.gains_by_pairs = has_free_adders && simd.pairing != nullptr;
     return found;
   }();
   return supported;

@@ -75,12 +75,13 @@ struct PanelProduct {
   int64_t upcoming_bytes = 0;
 };
 
-/// What a balanced row was divided by, and the sum of the products of its pairs.
+/// What a balanced row was divided by, and the sum of the products of its pairs, for each place in a period.
 struct RowTerms {
-  float scale, pairs;
+  float scale;
+  std::array<float, 2> pairs;
 };
 
-/// The sums of balanced rows and a piece of a balanced panel. Its depth is a multiple of 3.
+/// The sums of balanced rows and a piece of a balanced panel. Its depth is a `Pairing::depth_multiple`.
 struct PairedProduct {
   const float* a;
   int64_t a_stride, rows;
@@ -91,12 +92,21 @@ struct PairedProduct {
   const float *column_scales, *column_pairs;
 };
 
-/// Products with a third fewer multiplications, as pairs-inl.hpp describes them.
+/// Products with fewer multiplications, as pairs-inl.hpp describes them.
 struct Pairing {
-  static constexpr int64_t row_multiple = 48;
+  static constexpr int64_t row_multiple = 48, most_woven_rows = 5;
 
-  /// `to = from * factors / scale`, with zeros up to a multiple. `to` starts a cache line, and may be `from`.
-  RowTerms (*balance_row)(const float* from, const float* factors, float* to, int64_t depth);
+  /// A column has one pair in each period of the depth. If two would fit, its vectors take them in turn.
+  int64_t period, depth_multiple;
+  /// So many balanced rows take turns in memory, a vector each.
+  int64_t woven_rows;
+  /// Beside the plain kernel's: the depth of a piece, and the time.
+  int64_t relative_depth;
+  double relative_time;
+  /// For that many rows, `to = from * factors / scale`, with zeros up to at most the next `row_multiple`.
+  /// `to` starts a cache line.
+  void (*balance_rows)(const float* const* from, const float* factors, float* to, int64_t depth,
+                       RowTerms* terms);
   void (*multiply)(const PairedProduct& product, const Finish& finish);
 };
 
@@ -105,14 +115,18 @@ struct Stretch {
   int64_t first, end, first_tap, taps;
 };
 
-/// The depthwise sums of pixels `first` to `end` of one line, for up to `Simd::panel_width` channels.
+/// The depthwise sums of pixels `first` to `end` of one line.
 struct LineSums {
   /// `x + origin` is where the first tap of the line's first pixel would lie, in the first of the lines read.
   const float* x;
   int64_t origin, pixel_stride, tap_stride, line_stride;
-  /// [lines, taps, `Simd::panel_width`].
+  /// [strips of channels, `all_taps`, `Simd::panel_width`], from the first of the lines read on.
   const float* weights;
-  int64_t lines, taps;
+  int64_t all_taps, lines, taps;
+  /// The window has 3, 5 or 7 adjacent taps and a stride of 1 or 2, and its middle never leaves the image.
+  bool slides;
+  /// Where the image lies in the padded line, in pixels.
+  Run image;
   std::span<const Stretch> stretches;
   int64_t first, end, channels;
 };
@@ -207,8 +221,9 @@ struct Simd {
 
   std::span<const Winograd> winograd_forms;
   void (*multiply_points)(const PointProduct& product);
-  /// Null unless the processor has adders beside its multiply-add units.
-  const Pairing* pairing = nullptr;
+  /// Null without multiply-adds. It gains only on a processor that has as many adders beside them.
+  const Pairing* pairing;
+  bool gains_by_pairs = false;
 };
 
 /// Those that this processor runs, best first. The last runs anywhere.
