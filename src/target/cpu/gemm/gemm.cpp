@@ -146,7 +146,8 @@ class GemmLaunch : public Launch {
   void divide_work(const Host& host) {
     // Bringing the right operand in takes as long as a few rows do.
     constexpr int64_t fewest_rows = 3;
-    const double products = static_cast<double>(batches_ * std::max(rows_, fewest_rows)) * static_cast<double>(panels_.size());
+    const double products =
+        static_cast<double>(batches_ * std::max(rows_, fewest_rows)) * static_cast<double>(panels_.size());
     const int64_t threads = useful_threads(host, products / static_cast<double>(simd_.lanes));
     const int64_t room = (balanced_ ? most_balanced_floats : most_made_floats) / made_stride();
     const int64_t most_rows =

@@ -19,20 +19,21 @@ HWY_INLINE Floats add_pairs(Floats sum, const float* row, Floats factor) {
 }
 HWY_INLINE float pairs_of(Floats sum, int /*phase*/) { return hn::GetLane(hn::SumOfLanes(floats, sum)); }
 
-/// Adds `depth_multiple` steps.
+/// Adds `depth_multiple` steps from `k` on. Woven rows are found from the first.
 template <int rows, int vectors>
-HWY_INLINE void add_steps(Floats (&sums)[rows][vectors], const float* a, int64_t a_stride, const float* b) {
+HWY_INLINE void add_steps(Floats (&sums)[rows][vectors], const float* const (&a)[rows], int64_t k,
+                          const float* b) {
   Floats first[vectors], second[vectors];
   FERRULE_EACH(v, vectors) {
     first[v] = hn::LoadU(floats, b + v * lanes), second[v] = hn::LoadU(floats, b + (vectors + v) * lanes);
   }
   FERRULE_EACH(r, rows) {
-    const Floats a0 = all(a[r * a_stride]), a1 = all(a[r * a_stride + 1]);
+    const Floats a0 = all(a[r][k]), a1 = all(a[r][k + 1]);
     FERRULE_EACH(v, vectors) sums[r][v] = MulAdd(a0 + second[v], a1 + first[v], sums[r][v]);
   }
   FERRULE_EACH(v, vectors) first[v] = hn::LoadU(floats, b + (2 * vectors + v) * lanes);
   FERRULE_EACH(r, rows) {
-    const Floats a2 = all(a[r * a_stride + 2]);
+    const Floats a2 = all(a[r][k + 2]);
     FERRULE_EACH(v, vectors) sums[r][v] = MulAdd(a2, first[v], sums[r][v]);
   }
 }
@@ -70,15 +71,15 @@ HWY_INLINE void add_two_steps(Floats& plain, Floats& paired, const float* a, con
 }
 
 template <int rows, int vectors>
-HWY_INLINE void add_steps(Floats (&sums)[rows][vectors], const float* a, int64_t /*a_stride*/,
+HWY_INLINE void add_steps(Floats (&sums)[rows][vectors], const float* const (&a)[rows], int64_t k,
                           const float* b) {
   FERRULE_EACH(pair, depth_multiple / 2) {
     const int paired = pair % 2, plain = 1 - paired;
     Floats steps[vectors][2];
-    FERRULE_EACH(k, 2)
-    FERRULE_EACH(v, vectors) steps[v][k] = hn::LoadU(floats, b + ((2 * pair + k) * vectors + v) * lanes);
+    FERRULE_EACH(i, 2)
+    FERRULE_EACH(v, vectors) steps[v][i] = hn::LoadU(floats, b + ((2 * pair + i) * vectors + v) * lanes);
     FERRULE_EACH(r, rows) {
-      const float* const own = a + r * lanes + 2 * pair;
+      const float* const own = a[0] + k * woven_rows + r * lanes + 2 * pair;
       if constexpr (vectors == 2) {
         add_two_steps(sums[r][plain], sums[r][paired], own, steps[plain], steps[paired]);
       } else if (paired == 0) {

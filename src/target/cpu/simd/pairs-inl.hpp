@@ -69,13 +69,13 @@ void multiply_paired_tile(const PairedProduct& p, const Finish& finish, int64_t 
   }
   prefetch_results<rows, vectors>(finish, row);
 
-  const int64_t a_stride = p.a_stride;
-  const float *a = p.a + row * p.a_stride, *b = p.b;
-  const float* const end = b + p.depth * vectors * lanes;
-  for (; b != end; a += int64_t{depth_multiple} * woven_rows, b += depth_multiple * vectors * lanes) {
+  const float* a[rows];
+  FERRULE_EACH(r, rows) a[r] = p.a + (row + r) * p.a_stride;
+  const float* b = p.b;
+  for (int64_t k = 0; k != p.depth; k += depth_multiple, b += depth_multiple * vectors * lanes) {
     FERRULE_EACH(i, prefetches_in_steps)
     __builtin_prefetch(std::bit_cast<const void*>(upcoming), 0, 2), upcoming += upcoming_step;
-    add_steps(sums, a, a_stride, b);
+    add_steps(sums, a, k, b);
   }
   FERRULE_EACH(r, rows) FERRULE_EACH(v, vectors) {
     sums[r][v] = sums[r][v] * hn::LoadU(floats, p.column_scales + v * lanes) * all(terms[r].scale);
