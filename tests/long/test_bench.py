@@ -50,6 +50,27 @@ def test_a_frozen_graph_beside_tensorflow(tmp_path):
     )
 
 
+CORES_OF_TENSORFLOWS_THREADS = """
+import os, sys, types
+from pathlib import Path
+from ferrule_bench.peers.tensorflow import Engine, tf
+
+with tf.Graph().as_default() as graph:
+    tf.negative(tf.constant(1.0))
+model = Path(sys.argv[1])
+model.write_bytes(graph.as_graph_def().SerializeToString())
+before = set(os.listdir("/proc/self/task"))
+engine = Engine(types.SimpleNamespace(threads=1, case=types.SimpleNamespace(model=model, inputs=[])))
+started = set(os.listdir("/proc/self/task")) - before
+print(len({core for thread in started for core in os.sched_getaffinity(int(thread))}))
+"""
+
+
+def test_tensorflow_gets_no_more_cores_than_threads(tmp_path):
+    command = [sys.executable, "-c", CORES_OF_TENSORFLOWS_THREADS, tmp_path / "model.pb"]
+    assert subprocess.check_output(command, cwd=ROOT / "python", text=True).split() == ["1"]
+
+
 def test_a_translated_classifier_agrees_with_its_twin(tmp_path):
     _, (row,) = measure(
         "accuracy", tmp_path, "slim-mobilenet", "--batch=2", "--peer=pytorch", prepared=PREPARED

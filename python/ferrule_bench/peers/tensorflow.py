@@ -1,5 +1,6 @@
 """TensorFlow on the CPU, with its default graph optimisations and oneDNN."""
 
+import os
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -18,6 +19,8 @@ def output_names(graph: tf.Graph) -> list[str]:
 class Engine(Peer):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
+        # Its thread count is for one operator: a graph's branches run side by side on every core that it has.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: job.threads])
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(tf.compat.v1.GraphDef.FromString(self.case.model.read_bytes()), name="")
         config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=job.threads, device_count={"GPU": 0})
