@@ -54,12 +54,20 @@ SECTIONS = [
         "or of OpenVINO and TensorFlow for a frozen graph.",
     ),
     Section(
+        "cpu-1.json",
+        "CPU, one thread",
+        "ferrule-bench run --cpu --threads 1 --rounds 2 cpu-table",
+        "the faster peer",
+        "The rows and the peers are those above.",
+        is_charted=False,
+    ),
+    Section(
         "cpu-16.json",
         "CPU, 16 threads",
         "ferrule-bench run --cpu --threads 16 --peer onnxruntime --rounds 2 -n 12 ROW...",
         "ONNX Runtime",
-        "This is the H100's host, a virtual machine, and the peer is ONNX Runtime alone. On some rows "
-        "both sides took longer than they do on two threads elsewhere, for a cause that is not known.",
+        "This is the H100's host, a virtual machine, and the peer is ONNX Runtime alone. Each row has "
+        "the batch of its H100 row.",
         is_charted=False,
     ),
 ]
