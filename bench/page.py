@@ -64,10 +64,10 @@ SECTIONS = [
     Section(
         "cpu-16.json",
         "CPU, 16 threads",
-        "ferrule-bench run --cpu --threads 16 --peer onnxruntime --rounds 2 -n 12 ROW...",
+        "ferrule-bench run --cpu --threads 16 --peer onnxruntime --batch 1 --rounds 2 -n 12 ROW...",
         "ONNX Runtime",
-        "This is the H100's host, a virtual machine, and the peer is ONNX Runtime alone. Each row has "
-        "the batch of its H100 row.",
+        "This is the H100's host, a virtual machine, and the peer is ONNX Runtime alone. The frozen graphs "
+        "are left out, since it does not read them.",
         is_charted=False,
     ),
 ]
