@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import onnx
+import onnxruntime
 import pytest
 
 from ferrule_bench.errors import RowError
@@ -63,13 +64,16 @@ def test_an_int8_row_shares_a_quantised_file_with_its_peer(tmp_path):
     build = altered_build(tmp_path / "ferrule", f'echo "$@" >> {tmp_path}/calls')
     _, (timed,) = measure("run", tmp_path, "agentmodel:int8", "--peer=onnxruntime", ferrule=build)
     assert (timed.status, timed.precision, timed.peer.name) == ("ok", "int8", "ONNX Runtime")
-    check = timed.worst_check
-    assert 1e-3 < check.bound == pytest.approx(2 * timed.peer.error, rel=1e-4)
-    # The peer's integer kernels differ by a code between processors, so its plain run is the judge.
     inputs = {spec.name: spec.generate(1, "timed") for spec in POLICY.inputs}
-    models = (onnx.load(tmp_path / f"work/policy/{name}.onnx") for name in ("int8", "model"))
-    rounded, exact = (peer_outputs(model, inputs)[0] for model in models)
-    assert check.error == pytest.approx(rms_error(rounded, exact), rel=0.05)
+    quantised, original = (tmp_path / f"work/policy/{name}.onnx" for name in ("int8", "model"))
+    exact = peer_outputs(onnx.load(original), inputs)
+    peer_errors = list(map(rms_error, onnxruntime.InferenceSession(quantised).run(None, inputs), exact))
+    assert timed.peer.error == pytest.approx(peer_errors[0], rel=1e-4)
+    check = timed.worst_check  # Every output is at about half its bound, so any may be the worst.
+    assert 1e-3 < check.bound == pytest.approx(2 * peer_errors[check.output], rel=1e-4)
+    # The peer's integer kernels differ by a code between processors, so its plain run is the judge.
+    plain_errors = list(map(rms_error, peer_outputs(onnx.load(quantised), inputs), exact))
+    assert check.error == pytest.approx(plain_errors[check.output], rel=0.05)
     assert "/int8.onnx " in (calls := (tmp_path / "calls").read_text()) and "--int8" not in calls
 
 
